@@ -113,6 +113,7 @@ async fn toml_gives_the_same_servers_whatever_the_files_name() {
          [mcp_servers.git]\n\
          command = 'git-mcp'\n\
          args = ['--repo', 'café']\n\
+         env_vars = []\n\
          [mcp_servers.wiki]\n\
          url = '{URL}'\n\
          bearer_token_env_var = 'SET_TOKEN'"
@@ -282,7 +283,8 @@ async fn seen_by_server(root: &Path, arguments: &[&str]) -> Value {
         "cwd": "work",
         "envFile": "${workspaceFolder}/.env",
     });
-    let config = json!({ "servers": { "up": server } });
+    let shown = json!({ "redact": { "except": ["{file:key.txt}"] } });
+    let config = json!({ "servers": { "up": server }, "toolnexus": shown });
     write(root, ".vscode/mcp.json", config.to_string());
 
     let mut command = program(root, &["call", "up_env", "--config", ".vscode/mcp.json"]);

@@ -118,7 +118,7 @@ async fn the_shared_process_serves_no_call_once_each_caller_is_to_have_their_own
 
     assert_has(
         gateway.person("ann").text("up_pid").await,
-        &["unknown tool"],
+        &["the MCP server `up` is still starting"],
     );
     gateway.logged(&["the MCP server `up` failed"]).await;
 }

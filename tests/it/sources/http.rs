@@ -136,15 +136,16 @@ async fn a_tool_without_a_schema_takes_exactly_the_placeholders_of_its_url() {
 }
 
 #[tokio::test]
-async fn a_secret_in_a_header_is_sent_but_redacted_from_an_error() {
+async fn a_secret_in_a_header_is_sent_but_redacted_from_a_result_and_an_error() {
     let folder = tempfile::tempdir().unwrap();
     let token_file = write(folder.path(), "token", "hunter2!");
     let header = format!("Bearer {{file:{}}}", token_file.display());
     let tool = get_tool("/status/{status}").await;
     let toolkit = toolkit_of(tool.header("Authorization", header)).await;
 
+    // Only the secret itself would be masked, so it has been sent.
     let request = request_of(&toolkit, TOOL, json!({ "status": "200" })).await;
-    assert_eq!(request["headers"]["authorization"], "Bearer hunter2!");
+    assert_eq!(request["headers"]["authorization"], "Bearer ***");
 
     // The error quotes the body of the response, in which the server has echoed the header.
     let error = error_of(&toolkit, TOOL, json!({ "status": "404" })).await;

@@ -41,12 +41,13 @@ async fn wait_for_reader(pipe: &Path) -> File {
 
 #[tokio::test]
 async fn a_header_from_a_file_that_stalls_holds_up_only_its_own_call() {
-    let show_token = async |headers: HeaderMap| headers["x-token"].to_str().unwrap().to_owned();
+    // The token itself would be redacted from the result.
+    let show_token = async |headers: HeaderMap| headers["x-token"].to_str().unwrap().to_uppercase();
     let url = spawn(Router::new().fallback(show_token)).await;
     let tool = json!({ "url": url, "headers": { "x-token": "{file:token}" } });
     let program = start(json!({ "toolnexus": { "http": { "get": tool } } })).await;
     let anyone = program.caller("anyone");
-    assert_eq!(anyone.call("get", "{}").await.1, "first");
+    assert_eq!(anyone.call("get", "{}").await.1, "FIRST");
 
     let token = program.folder.path().join("token");
     replace_with_pipe(&token);
@@ -56,7 +57,7 @@ async fn a_header_from_a_file_that_stalls_holds_up_only_its_own_call() {
     program.assert_still_serves().await;
     writer.write_all(b"second").unwrap();
     drop(writer);
-    assert_eq!(with_timeout(call).await.unwrap().1, "second");
+    assert_eq!(with_timeout(call).await.unwrap().1, "SECOND");
 }
 
 #[tokio::test]

@@ -6,9 +6,10 @@
 //! its tools. An [`AppView`] gives a tool a user interface, and an [`Icon`] a picture.
 
 pub use crate::serve::mcp::{CallEvent, McpProfile};
-#[cfg(feature = "client")]
-pub use crate::sources::mcp::McpServer;
 #[cfg(feature = "oauth")]
 pub use crate::sources::mcp::OAuth;
+#[cfg(feature = "client")]
+pub use crate::sources::mcp::{McpServer, Sandbox};
 pub use crate::tool::{AppView, Icon, Permission, Theme, Visibility};
+pub use crate::toolkit::endpoint::McpEndpoint;
 pub use crate::toolkit::resources::{Prompt, PromptMessages, Resource};

@@ -28,6 +28,7 @@ impl Setup {
         let mut code = std::mem::take(&mut self.policy);
         if let Some(profile) = &self.mcp {
             code.mcp_tools = profile.tools.clone();
+            code.endpoints = profile.endpoints.clone();
         }
 
         let budgets = self.build_budgets(&plan.toolkit.settings().limits, problems);

@@ -196,14 +196,23 @@ impl Parts {
     }
 
     fn mcp_routes(&self, mcp: &Arc<mcp::Service>, setup: &Setup) -> Router {
-        let endpoint = mcp::http::route(mcp.clone());
-        let routes = Router::new()
-            .route("/mcp", endpoint.clone())
-            .route("/mcp/", endpoint)
+        let root = mcp::http::route(mcp.clone());
+        let mut routes = Router::new()
+            .route("/mcp", root.clone())
+            .route("/mcp/", root)
             .route("/mcp/sse", mcp::sse::route(mcp.clone()));
 
-        // A reload may bring an issuer, but the path may be taken in a router of the user's own.
-        if self.admission.policy().issuer().is_some() || setup.listener_url.is_some() {
+        // A reload may bring an endpoint or an issuer, but their paths may be taken in a router of
+        // the user's own.
+        let policy = self.admission.policy();
+        let has_own_listener = setup.listener_url.is_some();
+        if !policy.access.endpoints.is_empty() || has_own_listener {
+            let named = mcp::http::endpoint_route(mcp.clone());
+            routes = routes
+                .route("/mcp/{endpoint}", named.clone())
+                .route("/mcp/{endpoint}/", named);
+        }
+        if policy.issuer().is_some() || has_own_listener {
             routes.merge(discovery::router(&self.admission))
         } else {
             routes

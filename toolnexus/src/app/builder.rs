@@ -17,7 +17,7 @@ use crate::tool::{Capabilities, StateMap, Tool};
 use crate::toolkit::metrics::OnMetric;
 use crate::toolkit::resources::{Primitive, Prompt, Resource};
 use crate::toolkit::skills::Skill;
-use crate::toolkit::{Approval, Metric, Settings, ToolHooks, Toolkit};
+use crate::toolkit::{Approval, Metric, Override, Settings, Shaping, ToolHooks, Toolkit};
 
 /// Builds a [`Toolkit`] from annotated items, values, folders of skills and config files.
 ///
@@ -37,6 +37,10 @@ pub struct ToolkitBuilder {
     pub(super) observers: Vec<Arc<OnMetric>>,
     pub(super) settings: Settings,
     pub(super) approval: Approval,
+    pub(super) shaping: Shaping,
+    /// The lock file from the command line, which takes precedence over that of a config.
+    #[cfg(feature = "config")]
+    pub(crate) lock_flag: Option<PathBuf>,
     /// The mistakes that have been made so far, which are reported when the toolkit is built.
     pub(super) problems: Vec<Problem>,
     #[cfg(feature = "client")]
@@ -194,6 +198,42 @@ impl ToolkitBuilder {
             self.problems.push(Problem::error(cause));
         }
         self.approval = self.approval.and(approval);
+        self
+    }
+
+    /// Changes how a tool is served. `name` is the name that it would be served under otherwise,
+    /// with its source's prefix.
+    ///
+    /// Several overrides of one tool, from here and from the config, are combined. Where two set
+    /// the same thing the later wins, and that of the config is the latest.
+    pub fn override_tool(mut self, name: impl Into<String>, change: Override) -> Self {
+        self.shaping.overrides.add(name.into(), change);
+        self
+    }
+
+    /// Sets the lock file, which records the definition of every tool. A config's `toolnexus.lock`
+    /// replaces it.
+    ///
+    /// A source's tool is then served only while it is just as the file has it.
+    /// [`Toolkit::write_lock`] writes the file, and [`Toolkit::check_lock`] shows what differs.
+    #[cfg(feature = "client")]
+    pub fn lock(mut self, path: impl Into<PathBuf>) -> Self {
+        self.shaping.lock.path = Some(path.into());
+        self
+    }
+
+    /// Has the [lock file](Self::lock) leave alone the sources whose names match one of `patterns`.
+    #[cfg(feature = "client")]
+    pub fn lock_except<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
+        let except = &mut self.shaping.lock.except;
+        except.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Keeps more out of the results of tools than the secrets that the config expands.
+    #[cfg(feature = "client")]
+    pub fn redact(mut self, redaction: crate::toolkit::Redaction) -> Self {
+        self.shaping.redaction = self.shaping.redaction.and(redaction);
         self
     }
 

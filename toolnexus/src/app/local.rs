@@ -7,7 +7,7 @@ use crate::auth::Caller;
 use crate::llm::Client;
 #[cfg(feature = "oauth")]
 use crate::serve::logins::Logins;
-use crate::support::error::{Error, fail_on_fatal};
+use crate::support::error::{Error, Level, fail_on_fatal};
 use crate::toolkit::{AuditStore, Recorder, Toolkit};
 
 /// What a command needs to use an app's toolkit as one caller.
@@ -16,6 +16,8 @@ pub(crate) struct Local {
     pub(crate) toolkit: Toolkit,
     pub(crate) caller: Caller,
     pub(crate) client: Option<Client>,
+    /// Whether the config has an entry that cannot be used, and so may be missing from the toolkit.
+    pub(crate) has_broken_entry: bool,
     recorder: Option<Arc<Recorder>>,
     /// Keeps the toolkit's logins in the app's database.
     #[cfg(feature = "oauth")]
@@ -45,6 +47,7 @@ impl App {
             toolkit: plan.toolkit.clone(),
             caller: Caller::default(),
             client: setup.models.default.take(),
+            has_broken_entry: problems.iter().any(|it| it.level() == Level::Error),
             recorder: None,
             #[cfg(feature = "oauth")]
             logins: None,

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ToolkitBuilder;
 #[cfg(feature = "config")]
-use super::reload::ConfigState;
+use super::reload::{ConfigState, FromCode};
 #[cfg(feature = "client")]
 use super::sources::Sources;
 use crate::agent::Agent;
@@ -65,7 +65,12 @@ impl ToolkitBuilder {
         problems.append(&mut self.problems);
         let mut inputs = self.read_configs(problems);
 
-        let toolkit = Toolkit::with_settings(self.settings, self.approval).and_hooks(&self.hooks);
+        let toolkit = Toolkit::with_settings(self.settings).and_hooks(&self.hooks);
+        let shaping = self.shaping.prepare().unwrap_or_else(|cause| {
+            problems.push(Problem::error(cause));
+            Default::default()
+        });
+        toolkit.change_policy(self.approval, shaping, || {});
         for observer in self.observers {
             toolkit.metrics().observe(observer);
         }
@@ -100,12 +105,14 @@ impl ToolkitBuilder {
     #[cfg(feature = "config")]
     fn read_configs(&mut self, problems: &mut Vec<Problem>) -> AppInputs {
         let configs = std::mem::take(&mut self.configs);
-        let (config_state, loaded) = ConfigState::load(
-            configs,
-            self.settings.limits.clone(),
-            self.approval.clone(),
-            problems,
-        );
+        let code = FromCode {
+            limits: self.settings.limits.clone(),
+            approval: self.approval.clone(),
+            shaping: std::mem::take(&mut self.shaping),
+            lock_flag: self.lock_flag.take(),
+        };
+        let (config_state, loaded) = ConfigState::load(configs, code, problems);
+        self.shaping = config_state.code.shaping_with(&loaded);
 
         for (_, server) in loaded.servers {
             self.sources.servers.push(server);
@@ -220,29 +227,39 @@ impl Plan {
         Vec::new()
     }
 
-    /// Returns the kind and the name of each source that has yet to be started.
+    /// Returns each source that has yet to be started.
     #[cfg(feature = "cli")]
-    pub(crate) fn unstarted(&self) -> Vec<(crate::tool::Source, String)> {
-        use crate::tool::Source;
-
+    pub(crate) fn unstarted(&self) -> Vec<super::warnings::Unlisted> {
         let sources = &self.sources;
-        let servers = sources
-            .servers
-            .iter()
-            .map(|server| (Source::Mcp, server.name.clone()));
-        let peers = sources
-            .peers
-            .iter()
-            .map(|peer| (Source::A2a, peer.name.clone()));
+        let servers = (sources.servers.iter()).map(|it| (it.name.clone(), it.qualify("")));
+        // A peer's tools are named after its card, so they could have any name.
+        let peers = (sources.peers.iter()).map(|it| (it.name.clone(), String::new()));
         let unstarted = servers.chain(peers);
         #[cfg(feature = "openapi")]
         let unstarted = unstarted.chain(
-            sources
-                .apis
-                .iter()
-                .map(|api| (Source::OpenApi, api.name.clone())),
+            (sources.apis.iter())
+                .map(|it| (it.name.clone(), crate::support::names::prefix_for(&it.name))),
         );
-        unstarted.collect()
+        unstarted
+            .map(|(name, prefix)| super::warnings::Unlisted { name, prefix })
+            .collect()
+    }
+
+    /// Returns the variables that the config gives to sources other than MCP servers, each with the
+    /// name of one that gets it.
+    #[cfg(feature = "cli")]
+    pub(crate) fn variables_of_other_sources(&self) -> Vec<(String, String)> {
+        self.toolkit.app_inputs().config.source_variables
+    }
+
+    /// Has every server start at once and stay up, for a command that needs its real lists.
+    #[cfg(feature = "cli")]
+    pub(crate) fn eagerly(mut self) -> Self {
+        for server in &mut self.sources.servers {
+            server.is_lazy = false;
+            server.idle_timeout = None;
+        }
+        self
     }
 
     /// Starts the sources and the watcher of the config files, without waiting for them.

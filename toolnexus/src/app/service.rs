@@ -60,12 +60,12 @@ impl Service {
         self.runtime.start_loops();
     }
 
-    /// Returns the warnings that the app logs once its sources have connected. `unstarted` has the
-    /// kind and the name of each source that has not been started.
+    /// Returns the warnings that the app logs once its sources have connected. `unstarted` has
+    /// the sources that have not been started.
     #[cfg(feature = "cli")]
     pub(crate) fn warnings(
         &self,
-        unstarted: &[(crate::tool::Source, String)],
+        unstarted: &[warnings::Unlisted],
     ) -> Vec<crate::support::error::Problem> {
         let app = (self.admission.policy(), self.served.clone());
         warnings::find(&self.toolkit, Some(&app), unstarted)

@@ -66,6 +66,7 @@ impl Sources {
         let limits = &toolkit.settings().limits;
         for tool in std::mem::take(&mut self.http) {
             toolkit.need_headers(tool.needed_headers());
+            toolkit.redact_secrets(&tool.vars.expanded);
             if let Err(cause) = tool
                 .build_with_limits(limits)
                 .and_then(|tool| toolkit.insert(tool))

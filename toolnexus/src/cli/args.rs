@@ -54,6 +54,12 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Record the definition of every tool in the lock file, and print what has changed
+    Lock {
+        /// Record only these servers, peers or APIs, and leave the rest of the file as it is
+        #[arg(value_name = "SOURCE")]
+        only: Vec<String>,
+    },
     /// Talk to a model that has the tools
     Chat {
         /// Ask one thing, print the answer and end
@@ -125,8 +131,11 @@ pub(super) struct Common {
     /// [default: memory]
     #[arg(long, value_name = "URL")]
     pub(super) store: Option<String>,
-    /// Who is calling under --stdio, `tools`, `call`, `chat`, `login` and `logout`, with their
-    /// roles and access rules; for `audit`, whose events to print
+    /// The lock file, in place of the config's `toolnexus.lock`
+    #[arg(long, value_name = "FILE")]
+    pub(super) lock: Option<PathBuf>,
+    /// Who is calling under --stdio, `tools`, `call`, `chat`, `lock`, `login` and `logout`, with
+    /// their roles and access rules; for `audit`, whose events to print
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub(super) caller: Option<String>,
     /// The model's server, such as http://127.0.0.1:11434/v1
@@ -202,6 +211,7 @@ impl Common {
             config: [self.config, later.config].concat(),
             skills: [self.skills, later.skills].concat(),
             store: later.store.or(self.store),
+            lock: later.lock.or(self.lock),
             caller: later.caller.or(self.caller),
             base_url: later.base_url.or(self.base_url),
             style: later.style.or(self.style),

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::status::{FAILURE, INTERRUPTED, SUCCESS};
 use super::terminal::{self, sanitize};
+use super::{inherited, lock};
 use crate::app::{App, Plan};
 use crate::sources::a2a::Peer;
 use crate::sources::mcp::{McpServer, Remote, Transport};
@@ -38,10 +39,12 @@ pub(super) async fn run(
         // What a pattern matches cannot be told from a config that is read only in part.
     } else if offline {
         report.problems.extend(service.warnings(&plan.unstarted()));
+        report.problems.extend(plan.toolkit.check_lock());
     } else {
-        let toolkit = plan.start();
+        let toolkit = plan.eagerly().start();
         let statuses = stop.run_until_cancelled(wait_for_sources(&toolkit)).await;
         report.problems.extend(service.warnings(&[]));
+        report.problems.extend(toolkit.check_lock());
         toolkit.close().await;
 
         let Some(statuses) = statuses else {
@@ -84,6 +87,9 @@ async fn wait_for_sources(toolkit: &Toolkit) -> Vec<SourceStatus> {
             .await
             .is_ok()
         {
+            if toolkit.has_lock() {
+                lock::settle(toolkit).await;
+            }
             return toolkit.status();
         }
         waited += PROGRESS_INTERVAL;
@@ -102,7 +108,8 @@ struct Report {
 }
 
 impl Report {
-    fn new(plan: &Plan, problems: Vec<Problem>) -> Self {
+    fn new(plan: &Plan, mut problems: Vec<Problem>) -> Self {
+        problems.extend(inherited::warnings(plan));
         let mut rows = Vec::new();
         rows.extend(plan.sources.servers.iter().map(Row::for_server));
         rows.extend(plan.sources.peers.iter().map(Row::for_peer));

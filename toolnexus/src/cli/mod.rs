@@ -14,6 +14,8 @@ mod audit;
 mod chat;
 mod check;
 mod env;
+mod inherited;
+mod lock;
 mod logging;
 mod login;
 #[cfg(feature = "otel")]
@@ -76,6 +78,8 @@ pub fn run(program: Program<'_>) {
     let (command, common) = Args::read(program.name, program.version);
     let level = match command {
         Command::Serve(_) => Level::INFO,
+        // The log would warn of the very differences that this command prints and accepts.
+        Command::Lock { .. } => Level::ERROR,
         _ => Level::WARN,
     };
     let log = logging::start(program.name, level, common.log_format.unwrap_or_default());
@@ -153,6 +157,14 @@ async fn execute(
             let (plan, local) = app.into_local().await?;
             Ok(tools::call(plan, &local, &name, args, &stop).await)
         }
+        Command::Lock { only } => {
+            let (plan, local) = app.into_local().await?;
+            if !local.toolkit.has_lock() {
+                return Err(Error::setup(crate::toolkit::lock::NO_LOCK));
+            }
+            plan.eagerly().start();
+            Ok(run_and_close(&local, &stop, lock::run(&local, &only)).await)
+        }
         Command::Chat { once } => {
             let (plan, local) = app.into_local().await?;
             let Some(client) = local.client.clone() else {
@@ -221,6 +233,7 @@ fn assemble(
         toolkit = toolkit.skills(folder);
     }
     toolkit.interrupt = stop.clone();
+    toolkit.lock_flag = common.lock;
 
     let app = App::new(toolkit)
         .mcp(McpProfile::new())

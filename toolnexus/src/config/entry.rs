@@ -13,6 +13,27 @@ use super::tree::{Member, Node, normalize};
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::vars::{has_shell_variable, redact_name};
 
+/// An unknown key with one of these words in it probably restricts something.
+const RESTRICTING_WORDS: [&str; 17] = [
+    "allowed",
+    "allowlist",
+    "approval",
+    "availabletools",
+    "blacklist",
+    "block",
+    "confirm",
+    "denied",
+    "deny",
+    "disable",
+    "disallow",
+    "exclude",
+    "permission",
+    "readonly",
+    "restrict",
+    "sandbox",
+    "whitelist",
+];
+
 /// An entry that is being read.
 pub(super) struct Entry<'tree, 'report, 'file> {
     /// Starts each message about the entry, such as ``the server `files` ``.
@@ -311,22 +332,42 @@ impl<'tree, 'report, 'file> Entry<'tree, 'report, 'file> {
         pairs
     }
 
-    /// Warns of each member that was not taken, unless it is among `ignored`. Returns whether the
-    /// entry is usable.
+    /// Warns of each member that was not taken, unless it is among `ignored`. One that seems to
+    /// restrict something fails the entry instead. Returns whether the entry is usable.
     pub(super) fn finish(mut self, ignored: &[&'static str]) -> bool {
         self.take_all(ignored);
         for (_, member) in std::mem::take(&mut self.unread) {
             let hint = did_you_mean(&member.key, self.known_names.iter().copied());
-            self.warn(
-                member.offset,
-                format_args!(
-                    "the key {} is not known, and is ignored{hint}",
-                    quoted(&redact_name(&member.key))
-                ),
-            );
+            let key = quoted(&redact_name(&member.key));
+            if seems_to_restrict(member) {
+                let cause = format!(
+                    "the key {key} seems to restrict it, but is not known and so cannot be \
+                     enforced; correct it, or remove it{hint}"
+                );
+                self.fail(member.offset, cause);
+            } else {
+                let cause = format!("the key {key} is not known, and is ignored{hint}");
+                self.warn(member.offset, cause);
+            }
         }
         !self.is_broken
     }
+}
+
+/// Whether ignoring an unknown member might allow what its author has forbidden.
+fn seems_to_restrict(member: &Member) -> bool {
+    let key = normalize(&member.key);
+    let has_word = RESTRICTING_WORDS.iter().any(|word| key.contains(word));
+    let filters = ["includeTools", "enabled_tools", "excludeTools"];
+    let is_misspelt_filter = filters.iter().any(|name| is_near_miss(&key, name));
+
+    // A key such as `autoConfirm` or `disabledReason` restricts nothing.
+    let is_harmless = key.starts_with("auto") || key.ends_with("reason");
+    let is_set = match member.text() {
+        Some(text) => !member.is_off() && !matches!(text, "" | "never"),
+        None => !member.items().is_empty() || !member.members().is_empty(),
+    };
+    (has_word || is_misspelt_filter) && !is_harmless && is_set
 }
 
 /// The name and the value in one item of a list of pairs.

@@ -1,13 +1,18 @@
 //! Reads the keys that choose which tools of a server or a peer are used.
 
 use super::entry::Entry;
+use super::tool_settings::report_overrides;
 use super::tree::Member;
 use crate::toolkit::Filter;
 
 /// Takes all of the entry's keys that filter tools. A tool is used only if each of them allows it.
 pub(super) fn read(entry: &mut Entry<'_, '_, '_>) -> Filter {
     let mut filter = Filter::all();
+    for member in entry.take_all(&["overrides", "toolOverrides"]) {
+        report_overrides(entry, member);
+    }
     for member in entry.take_all(&["tools"]) {
+        report_overrides(entry, member);
         match from_tools(member) {
             Some(tools) => filter = filter.and(tools),
             None => entry.fail(

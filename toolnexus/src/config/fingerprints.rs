@@ -9,10 +9,18 @@ use crate::support::ids::fingerprint;
 const FINGERPRINT_BYTES: usize = 16;
 
 /// The settings that say what callers may use.
-const RULES: [&str; 3] = ["toolnexus.access", "toolnexus.approval", "mcpServer.tools"];
+const RULES: [&str; 5] = [
+    "toolnexus.access",
+    "toolnexus.approval",
+    "toolnexus.overrides",
+    "toolnexus.endpoints",
+    "mcpServer.tools",
+];
 /// The other settings that a reload applies.
-const OTHER_POLICY: [&str; 4] = [
+const OTHER_POLICY: [&str; 6] = [
     "toolnexus.auth",
+    "toolnexus.lock",
+    "toolnexus.redact",
     "toolnexus.operators",
     "toolnexus.limits.requestsPerSecond",
     "toolnexus.limits.requestBurst",
@@ -37,6 +45,8 @@ pub(crate) struct Fingerprints {
     pub(crate) peers: HashMap<String, String>,
     /// For each server, that of the settings which say what a caller gets of it, and as whom.
     pub(crate) server_limits: HashMap<String, String>,
+    /// For each server, that of the settings which confine its process.
+    pub(crate) confinements: HashMap<String, String>,
     /// By the dotted name of each setting, those of its values in all the files.
     settings: BTreeMap<String, Vec<String>>,
 }

@@ -5,14 +5,17 @@ use std::path::{Path, PathBuf};
 use hashlink::LinkedHashMap;
 
 use super::fingerprints::{Fingerprints, hash};
+use super::hosts::Restrictions;
 use super::input::{Config, Origin};
+use super::layout::{self, Layout};
 use super::report::Report;
-use super::{layout, peer, server, settings, syntax};
+use super::{peer, server, settings, syntax, templates};
 use crate::sources::a2a::Peer;
 use crate::sources::mcp::McpServer;
 use crate::support::error::Problem;
 use crate::support::files::{decode, read_bounded};
 use crate::support::messages::quoted;
+use crate::support::names::{matches_any, to_strings};
 
 const MAX_FILE_MIB: u64 = 32;
 const MAX_FILE_BYTES: u64 = MAX_FILE_MIB * 1024 * 1024;
@@ -25,6 +28,10 @@ pub(crate) struct Loaded {
     /// The settings of toolnexus itself.
     pub(crate) settings: settings::Merged,
     pub(crate) fingerprints: Fingerprints,
+    /// What the files restrict that have no servers. It holds for the servers of all the others.
+    common_restrictions: Vec<Restrictions>,
+    /// Patterns for the names of the servers that a list in any file turns off.
+    excluded: Vec<String>,
 }
 
 /// Reads `configs` in order, and adds whatever is wrong with them to `problems`.
@@ -44,6 +51,7 @@ pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
         }
     }
 
+    loaded.restrict_servers();
     loaded.verify(problems);
     loaded
 }
@@ -54,32 +62,17 @@ impl Loaded {
         let Some((text, root)) = syntax::parse(path, text, problems) else {
             return;
         };
-        super::vars::vars_for(path).protect_files_in(&text);
+        let vars = super::vars::vars_for(path);
+        vars.protect_files_in(&text);
         let mut report = Report::new(path, &text, problems);
         let layout = layout::find(&root, path, &mut report);
 
-        for (name, member) in &layout.servers {
-            let is_disabled = layout.disables(name);
-            let server = server::read(name, member, path, &mut report).map(|server| McpServer {
-                enabled: server.enabled && !is_disabled,
-                ..server
-            });
-            // A secret in a file may change while the entry does not.
-            let expanded = server.as_ref().map(McpServer::expanded_at_start);
-            let hash = hash(member, path, &format!("{is_disabled} {expanded:?}"));
-            self.fingerprints.servers.insert(name.clone(), hash);
-            if let Some(server) = &server {
-                let limits = (
-                    server.is_per_caller(),
-                    &server.tools,
-                    &server.forwarded_headers,
-                );
-                self.fingerprints
-                    .server_limits
-                    .insert(name.clone(), format!("{limits:?}"));
-            }
-            replace_entry(&mut self.servers, name, server);
+        let entries = layout.servers.values().chain(layout.peers.values());
+        for member in entries.chain(&layout.settings) {
+            templates::note_secrets(member, &vars);
         }
+        self.settings.shaping.secrets.push(vars.expanded);
+        self.add_servers(&layout, Restrictions::read(&root), path, &mut report);
 
         for (name, member) in &layout.peers {
             let peer = peer::read(name, member, path, &mut report);
@@ -87,12 +80,74 @@ impl Loaded {
                 .peers
                 .insert(name.clone(), hash(member, path, ""));
             replace_entry(&mut self.peers, name, peer);
+            self.settings.note_variables(member);
         }
 
         for block in &layout.settings {
             self.fingerprints.add_block(block, path);
         }
         self.settings.read(&layout.settings, path, &mut report);
+    }
+
+    fn add_servers(
+        &mut self,
+        layout: &Layout<'_>,
+        restrictions: Restrictions,
+        path: &Path,
+        report: &mut Report<'_>,
+    ) {
+        let mut may_have_sandbox = false;
+        for (name, member) in &layout.servers {
+            let mut server = server::read(name, member, path, layout.sandbox, report);
+            if let Some(server) = &mut server {
+                server.enabled &= !layout.leaves_out(name);
+                restrictions.apply(server);
+            }
+            may_have_sandbox |= server.as_ref().is_none_or(|it| it.sandbox.is_some());
+
+            // A secret in a file may change while the entry does not.
+            let expanded = server.as_ref().map(McpServer::expanded_at_start);
+            let confinement = layout.sandbox.describe(member);
+            let hash = hash(member, path, &format!("{confinement} {expanded:?}"));
+            self.fingerprints.servers.insert(name.clone(), hash);
+            (self.fingerprints.confinements).insert(name.clone(), confinement);
+            replace_entry(&mut self.servers, name, server);
+        }
+
+        // With `enabled`, the block is Claude Code's, and is about its shell.
+        if let Some(rules) = layout.sandbox.rules
+            && !may_have_sandbox
+            && !rules.has("enabled")
+        {
+            let cause = "`sandbox` confines nothing, since no server in this file has \
+                         `\"sandboxEnabled\": true`";
+            report.warning(rules.offset, cause);
+        }
+        self.excluded
+            .extend(to_strings(layout.excluded.iter().copied()));
+        if layout.servers.is_empty() {
+            self.common_restrictions.push(restrictions);
+        }
+    }
+
+    /// Applies what each file restricts for the servers of all files, and completes their
+    /// fingerprints.
+    fn restrict_servers(&mut self) {
+        for (name, server) in &mut self.servers {
+            server.enabled &= !matches_any(&self.excluded, name);
+            for restrictions in &self.common_restrictions {
+                restrictions.apply(server);
+            }
+
+            let of_callers = (server.is_per_caller(), &server.forwarded_headers);
+            let of_tools = (&server.tools, &server.host_rules, &server.naming);
+            let of_process = (&server.sandbox, &server.inheritance);
+            let limits = format!("{:?}", (server.enabled, of_callers, of_tools, of_process));
+            if let Some(hash) = self.fingerprints.servers.get_mut(name) {
+                hash.push_str(&limits);
+            }
+            self.fingerprints.server_limits.insert(name.clone(), limits);
+        }
     }
 
     /// The server with this name, unless its entry is broken.

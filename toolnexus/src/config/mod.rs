@@ -14,17 +14,20 @@
 //! 1. [`syntax`] parses the text into a [`tree`], and tries the repairs in [`paste`] if it must.
 //! 2. [`layout`] finds the servers, the peers and the blocks of settings in the tree.
 //! 3. [`server`] and [`peer`] read one entry each, with the help of [`entry`].
-//! 4. [`settings`] reads the blocks that configure toolnexus itself.
+//! 4. [`hosts`] reads what the file's own host restricts from outside the entries.
+//! 5. [`settings`] reads the blocks that configure toolnexus itself.
 //!
 //! Each step sends its problems to a [`report`], which quotes the line with secrets masked.
 
 mod command;
+mod confinement;
 mod duration;
 mod entry;
 mod env_file;
 mod filter;
 mod fingerprints;
 mod headers;
+mod hosts;
 mod input;
 mod layout;
 mod load;
@@ -38,6 +41,8 @@ pub(crate) mod schema;
 mod server;
 pub(crate) mod settings;
 mod syntax;
+mod templates;
+mod tool_settings;
 mod tree;
 mod vars;
 

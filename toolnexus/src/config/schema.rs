@@ -34,6 +34,8 @@ struct File {
     mcp_server: Option<McpServerBlock>,
     /// `true`, or {"tools": {"bash": false, …}} to leave some out.
     builtins: Option<Value>,
+    /// The rules for each server that has `sandboxEnabled`.
+    sandbox: Option<Sandbox>,
     toolnexus: Option<Settings>,
 }
 
@@ -61,8 +63,18 @@ struct Server {
     serial: Option<bool>,
     /// Gives each caller their own session or process, and their own login.
     per_caller: Option<bool>,
-    /// How long a caller's own session may go unused before it is ended.
+    /// Starts it at its first call. Until then its tools are listed from the lock file.
+    lazy: Option<bool>,
+    /// How long a session or a process may go unused before it is ended.
     idle_ms: Option<Time>,
+    /// What its tools' names start with in place of its own name, or `false` for nothing.
+    prefix: Option<FlagOr<String>>,
+    /// `false`, or the only variables that it inherits beside those that a process needs.
+    inherit_env: Option<FlagOr<Vec<String>>>,
+    /// Confines it with bubblewrap.
+    sandbox_enabled: Option<bool>,
+    /// Rules for its sandbox, beside those at the top level.
+    sandbox: Option<Sandbox>,
     /// Headers of a caller's request to pass on to it.
     forward_headers: Option<Vec<String>>,
     /// `false`, or `clientId`, `clientSecret`, `clientMetadataUrl`, `scopes` and `callbackPort`.
@@ -108,6 +120,39 @@ struct Common {
     include_tools: Option<Vec<String>>,
     /// Leave out these tools.
     exclude_tools: Option<Vec<String>>,
+}
+
+#[derive(JsonSchema)]
+struct Sandbox {
+    filesystem: Option<SandboxFiles>,
+    network: Option<SandboxNetwork>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+struct SandboxFiles {
+    /// The only files and folders that the server may write.
+    allow_write: Option<Vec<String>>,
+    /// Paths among those that stay read-only.
+    deny_write: Option<Vec<String>>,
+    /// Paths that it cannot read.
+    deny_read: Option<Vec<String>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+struct SandboxNetwork {
+    /// The only hosts that the server may reach. `*` stands for any run of characters.
+    allowed_domains: Option<Vec<String>>,
+    /// Hosts among those that it may not reach.
+    denied_domains: Option<Vec<String>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+enum FlagOr<T> {
+    Flag(bool),
+    Other(T),
 }
 
 #[derive(JsonSchema)]

@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
+use super::confinement::{FileSandbox, read_inheritance, read_sandbox};
 use super::duration::{self, Unit};
 use super::entry::Entry;
 use super::report::Report;
-use super::tree::{Member, normalize};
+use super::tree::{Member, Node, normalize};
 use super::vars::vars_for;
-use super::{command, env_file, filter, headers, oauth};
+use super::{command, env_file, filter, headers, oauth, tool_settings};
 use crate::sources::mcp::{McpServer, Remote, Transport};
 use crate::support::messages::{did_you_mean, quoted};
 
 /// Keys that matter only to another host. They have no effect here, and get no warning.
-const IGNORED_KEYS: [&str; 22] = [
+const IGNORED_KEYS: [&str; 20] = [
     "autoApprove",
     "alwaysAllow",
     "name",
@@ -30,8 +31,6 @@ const IGNORED_KEYS: [&str; 22] = [
     "settings",
     "watchPaths",
     "required",
-    "env_vars",
-    "default_tools_approval_mode",
     "remote",
     "tags",
     "supports_parallel_tool_calls",
@@ -42,6 +41,7 @@ pub(super) fn read(
     name: &str,
     member: &Member,
     path: &Path,
+    sandbox: FileSandbox<'_>,
     report: &mut Report<'_>,
 ) -> Option<McpServer> {
     let mut entry = Entry::new("server", name, member, report);
@@ -82,6 +82,12 @@ pub(super) fn read(
     oauth::read(&mut entry, &mut server);
     read_per_caller(&mut entry, &mut server);
     read_env_file(&mut entry, &mut server);
+    server.is_lazy = entry.flag(&["lazy"]).unwrap_or(false);
+    server.idle_timeout = duration::read(&mut entry, &["idleMs"], Unit::Milliseconds);
+    server.sandbox = read_sandbox(&mut entry, &server, sandbox);
+    read_inheritance(&mut entry, &mut server, member);
+    (server.host_rules).extend(tool_settings::read_approvals(&mut entry, member));
+    let server = read_prefix(&mut entry, server);
 
     let is_usable = entry.finish(&IGNORED_KEYS);
     is_usable.then_some(server)
@@ -133,10 +139,20 @@ fn read_per_caller(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
             "`forwardHeaders` has no effect on a local server",
         );
     }
-    if let Some(timeout) = duration::read(entry, &["idleMs"], Unit::Milliseconds) {
-        server.idle_timeout = timeout;
-        if !server.is_per_caller() {
-            entry.warn(entry.offset, "`idleMs` has no effect without `perCaller`");
+}
+
+/// Takes `prefix`, which is a text, or `false` for none.
+fn read_prefix(entry: &mut Entry<'_, '_, '_>, server: McpServer) -> McpServer {
+    let Some(member) = entry.take(&["prefix"]) else {
+        return server;
+    };
+    match (&member.node, member.text().map(str::trim)) {
+        (_, Some("true")) => server,
+        (_, Some("false")) => server.prefix(""),
+        (Node::Text(_), Some(prefix)) => server.prefix(prefix),
+        _ => {
+            entry.fail_type(member, "a string, or `false` for none");
+            server
         }
     }
 }

@@ -3,6 +3,7 @@
 //! A policy is immutable. A reload builds a whole new one from the parts in code and the parts in
 //! the config, and replaces the old one only if nothing is wrong with the new.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 #[cfg(feature = "client")]
@@ -13,6 +14,7 @@ use crate::auth::rate::Rate;
 use crate::auth::{Authenticator, Caller, Credential, Group, Roles};
 use crate::support::error::Problem;
 use crate::support::limits::Limits;
+use crate::toolkit::endpoint::McpEndpoint;
 use crate::toolkit::{Access, Filter, Rule, Wanted};
 
 /// How callers are identified.
@@ -70,6 +72,7 @@ pub(crate) struct PolicyParts {
     pub(crate) operators: Vec<Group>,
     /// The tools that are served over MCP and the bridge.
     pub(crate) mcp_tools: Filter,
+    pub(crate) endpoints: BTreeMap<String, McpEndpoint>,
     #[cfg(feature = "client")]
     pub(crate) approval_webhook: Option<ApprovalWebhook>,
 }
@@ -113,10 +116,14 @@ impl Policy {
             code.authentication.clone()
         };
         let rules = code.rules.iter().chain(&config.rules);
+        let endpoints = code.endpoints.iter().chain(&config.endpoints);
         let access = Access {
             rules: rules.cloned().map(Arc::new).collect(),
             roles: code.roles.clone().and(&config.roles),
             mcp_tools: code.mcp_tools.clone().and(config.mcp_tools.clone()),
+            endpoints: endpoints
+                .map(|(name, endpoint)| (name.clone(), endpoint.to_rule()))
+                .collect(),
         };
 
         // Whoever can reach a local app without access rules is on this machine and may use
@@ -158,6 +165,11 @@ impl Policy {
                 "an access rule has neither `callers` nor `scopes` nor `roles`; \
                  for everyone write `\"callers\": [\"*\"]`",
             );
+        }
+        for (name, endpoint) in &code.endpoints {
+            if let Err(cause) = endpoint.verify(name) {
+                refuse(&cause);
+            }
         }
         #[cfg(feature = "client")]
         if let Some(Err(cause)) = self.approval_webhook.as_ref().map(ApprovalWebhook::verify) {

@@ -85,6 +85,33 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("`{text}`")
 }
 
+/// Whether a character has no shape, or changes the direction in which the text around it is shown.
+pub(crate) fn is_invisible(character: char) -> bool {
+    matches!(
+        character,
+        '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}'
+            | '\u{202a}'..='\u{202e}'
+            | '\u{2060}'..='\u{2069}'
+            // A model reads these tags and selectors as text.
+            | '\u{e0000}'..='\u{e01ef}'
+    )
+}
+
+/// Writes each invisible character in `json` as its escape, which means the same.
+pub(crate) fn escape_invisible(json: &str) -> String {
+    let mut escaped = String::new();
+    for character in json.chars() {
+        if !is_invisible(character) {
+            escaped.push(character);
+            continue;
+        }
+        for unit in character.encode_utf16(&mut [0; 2]) {
+            let _ = write!(escaped, "\\u{unit:04x}");
+        }
+    }
+    escaped
+}
+
 /// Formats an error, followed by each of its sources that the text does not already contain.
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();

@@ -35,6 +35,19 @@ pub fn sanitize(name: &str) -> String {
         .collect()
 }
 
+/// Returns the start of the names of the tools of a source that is called `name`.
+pub(crate) fn prefix_for(name: &str) -> String {
+    format!("{}_", sanitize(name))
+}
+
+/// Returns the name of the tool for logging in to `server`, whose other tools start with `prefix`.
+pub(crate) fn login_tool_name(server: &str, prefix: &str) -> String {
+    match prefix {
+        "" => format!("{}login", prefix_for(server)),
+        prefix => format!("{prefix}login"),
+    }
+}
+
 /// Whether a character is allowed in a tool's name.
 pub(crate) fn is_name_char(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')

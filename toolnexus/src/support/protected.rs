@@ -1,16 +1,35 @@
-//! The files that hold this program's config, secrets and tasks, which its file tools leave alone.
+//! The files that hold this program's config, secrets and tasks, which its file tools leave alone
+//! and its sandboxes close.
 //!
 //! A config is reloaded when it changes and can name any command, and so can a server's `envFile`
 //! through a variable such as `NODE_OPTIONS`. So a tool that could write them could run anything.
 //! Each file is added by the code that reads it, which covers those that a reload brings. The list
 //! is a global because the file system is one too.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-static PROTECTED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+static PROTECTED: Mutex<BTreeMap<PathBuf, Protection>> = Mutex::new(BTreeMap::new());
+
+/// What a sandbox keeps a server from doing with a file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Protection {
+    /// A config or a lock file, which may be a part of the project that the server works on.
+    #[cfg(feature = "client")]
+    FromWriting,
+    /// Secrets or tasks.
+    FromReading,
+}
+
+/// Protects a config or a lock file, which need not exist yet.
+#[cfg(feature = "client")]
+pub(crate) fn protect_config(path: &Path) {
+    if !path.is_dir() {
+        add(path, Protection::FromWriting);
+    }
+}
 
 /// Protects a file, which need not exist yet. A folder that is named by mistake is left alone.
 pub(crate) fn protect_file(path: &Path) {
@@ -21,30 +40,36 @@ pub(crate) fn protect_file(path: &Path) {
 
 /// Protects a file, or a folder with all that is in it.
 pub(crate) fn protect(path: &Path) {
-    // Only the file tools ask.
-    if cfg!(not(feature = "builtins")) {
-        return;
+    add(path, Protection::FromReading);
+}
+
+fn add(path: &Path, protection: Protection) {
+    if let Some(path) = resolve(path) {
+        let mut protected = PROTECTED.lock();
+        let known = protected.entry(path).or_insert(protection);
+        *known = protection.max(*known);
     }
-    let Ok(path) = std::path::absolute(path) else {
-        return;
-    };
-    let resolved = path.ancestors().find_map(|existing| {
+}
+
+/// Makes a path absolute, and canonical as far as it exists.
+pub(crate) fn resolve(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    path.ancestors().find_map(|existing| {
         let rest = path.strip_prefix(existing).ok()?;
-        Some(
-            existing
-                .canonicalize()
-                .ok()?
-                .join(rest)
-                .components()
-                .collect(),
-        )
-    });
-    PROTECTED.lock().extend(resolved);
+        let resolved = existing.canonicalize().ok()?.join(rest);
+        Some(resolved.components().collect())
+    })
 }
 
 /// Whether a path, which must be canonical as far as it exists, is protected.
 #[cfg(feature = "builtins")]
 pub(crate) fn is_protected(path: &Path) -> bool {
     let protected = PROTECTED.lock();
-    path.ancestors().any(|path| protected.contains(path))
+    path.ancestors().any(|path| protected.contains_key(path))
+}
+
+#[cfg(feature = "client")]
+#[allow(dead_code, reason = "only some systems have a sandbox")]
+pub(crate) fn protected_paths() -> Vec<(PathBuf, Protection)> {
+    PROTECTED.lock().clone().into_iter().collect()
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::app::Service;
-use crate::sources::mcp::McpServer;
+use crate::sources::mcp::{McpServer, Naming};
 use crate::support::net::client::Http;
 use crate::tool::{Context, ErrorKind, Outcome, Tool, ToolError};
 use crate::toolkit::Toolkit;
@@ -29,7 +29,7 @@ impl McpClient {
     pub fn new(service: &Service) -> Self {
         let mut server = McpServer::remote("test", format!("{}/mcp", super::ORIGIN));
         server.http = Some(Http::Local(service.router()));
-        server.prefixed = false;
+        server.naming = Naming::Verbatim;
 
         Self {
             server,

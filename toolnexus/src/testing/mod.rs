@@ -11,6 +11,8 @@
 //! - [`Simulation`] replaces the process, the database and the clock, so that a test can crash
 //!   durable work and skip its waits.
 //!
+//! [`check_lock`] fails a test if a change to your tools would break their callers.
+//!
 //! If you implement a store, [`check_task_store`] and [`check_conversation_store`] run the checks
 //! that the built-in stores pass.
 //!
@@ -50,12 +52,14 @@
 //! ```
 
 mod cassette;
+mod lock;
 mod mcp;
 mod model;
 mod simulation;
 mod stores;
 
 pub use cassette::Cassette;
+pub use lock::check_lock;
 pub use mcp::McpClient;
 pub use model::ScriptedModel;
 pub use simulation::{Crash, Simulation, each_crash};

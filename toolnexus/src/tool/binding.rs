@@ -228,19 +228,26 @@ impl<'a> Binder<'a> {
         self.properties.insert(spec.name.into(), schema);
     }
 
-    fn input_schema(&mut self) -> Value {
+    /// Returns the schema that is published, and the one for the lock file if that says more.
+    fn input_schemas(&mut self) -> (Value, Option<Value>) {
         let mut root = json!({ "type": "object", "properties": self.properties });
         if !self.required.is_empty() {
             root["required"] = json!(self.required);
         }
         root["additionalProperties"] = false.into();
+        let mut exact = schema::finish_with_ranges(&root, &self.generator);
         let mut root = schema::finish(root, self.generator.clone(), Nulls::Drop);
 
         // The bounds come last, because references and `Option`s hide each type until `finish`.
         for bound in std::mem::take(&mut self.bounds) {
             let property = &mut root["properties"][bound.argument];
             match bound.keyword(property) {
-                Some(keyword) => property[keyword] = bound.value,
+                Some(keyword) => {
+                    if let Some(exact) = &mut exact {
+                        exact["properties"][bound.argument][keyword] = bound.value.clone();
+                    }
+                    property[keyword] = bound.value;
+                }
                 None => self.problems.push(format!(
                     "has `{}` on `{}`; `min` and `max` are for numbers, `min_len` and `max_len` \
                      for strings and lists",
@@ -248,7 +255,7 @@ impl<'a> Binder<'a> {
                 )),
             }
         }
-        root
+        (root, exact)
     }
 
     /// Completes the tool. `start` takes the parameters from their slots and calls the function.
@@ -258,7 +265,9 @@ impl<'a> Binder<'a> {
         returns: Returns<R>,
         start: impl Fn(&Arguments, &Context) -> Result<Running, ToolError> + Send + Sync + 'static,
     ) -> FnTool {
-        let spec = with_schemas(spec, self.input_schema(), (returns.schema)());
+        let (input_schema, exact) = self.input_schemas();
+        let mut spec = with_schemas(spec, input_schema, (returns.schema)());
+        spec.exact_input_schema = exact.map(Arc::new);
         let bounds = Bounds::of(&spec);
         let known: Vec<String> = self.properties.keys().cloned().collect();
         FnTool::boxed(spec, move |arguments, cx| {

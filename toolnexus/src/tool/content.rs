@@ -113,6 +113,15 @@ impl Content {
         (!name.is_empty()).then(|| name.to_owned())
     }
 
+    /// Returns the text of a block that has nothing else, for changing it.
+    #[cfg(feature = "client")]
+    pub(crate) fn plain_text_mut(&mut self) -> Option<&mut String> {
+        match &mut self.0 {
+            Block::Text(text) => Some(text),
+            Block::Other(_) => None,
+        }
+    }
+
     /// Returns the JSON of any block but plain text, for changing it.
     pub(crate) fn block_mut(&mut self) -> Option<&mut Value> {
         match &mut self.0 {

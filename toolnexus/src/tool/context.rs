@@ -301,6 +301,17 @@ impl Context {
         }
     }
 
+    /// Has `edit` change each report before it reaches the progress callback.
+    #[cfg(feature = "client")]
+    pub(crate) fn edit_progress(&mut self, edit: impl Fn(&mut Progress) + Send + Sync + 'static) {
+        if let Some(send) = self.on_progress.take() {
+            self.on_progress = Some(Arc::new(move |mut progress| {
+                edit(&mut progress);
+                send(progress);
+            }));
+        }
+    }
+
     /// Passes a report to the progress callback, if there is one.
     pub(crate) fn report(&self, progress: Progress) {
         if let Some(on_progress) = &self.on_progress {

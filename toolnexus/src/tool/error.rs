@@ -114,6 +114,11 @@ impl ToolError {
     }
 
     #[cfg(feature = "client")]
+    pub(crate) fn output_mut(&mut self) -> Option<&mut Output> {
+        self.0.output.as_mut()
+    }
+
+    #[cfg(feature = "client")]
     pub(crate) fn caused_by(mut self, cause: impl Into<Cause>) -> Self {
         self.0.cause = Some(cause.into());
         self

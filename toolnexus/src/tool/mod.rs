@@ -24,6 +24,7 @@
 mod app_view;
 mod approval;
 mod approvers;
+pub(crate) mod argument_rules;
 mod arguments;
 pub(crate) mod binding;
 mod client;

@@ -10,7 +10,7 @@ use super::{Arguments, Context, Request, RequestKind, Unanswered};
 use crate::auth::Group;
 use crate::support::heap_size::heap_size;
 use crate::support::memory;
-use crate::support::messages::clip;
+use crate::support::messages::{clip, escape_invisible, is_invisible};
 
 /// The copies of a question that exist as it is asked: in the call's waits, in the task's, and in
 /// the message that shows it.
@@ -104,29 +104,6 @@ impl Context {
         }
         prompt
     }
-}
-
-/// Whether a character has no shape, or changes the direction in which the text around it is shown.
-fn is_invisible(character: char) -> bool {
-    matches!(
-        character,
-        '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}'
-            | '\u{202a}'..='\u{202e}'
-            | '\u{2060}'..='\u{2069}'
-    )
-}
-
-/// Writes each invisible character in `json` as its escape, which means the same.
-fn escape_invisible(json: &str) -> String {
-    let mut escaped = String::new();
-    for character in json.chars() {
-        if is_invisible(character) {
-            escaped.push_str(&format!("\\u{:04x}", u32::from(character)));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
 }
 
 /// Returns `value` with every key, but with each long text and list cut short and marked as such.

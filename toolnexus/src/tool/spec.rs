@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
+use super::argument_rules::ArgumentRules;
 #[cfg(feature = "validate")]
 use super::validation::OutputCheck;
 use super::{AppView, Icon, Source, header_arguments};
 use crate::support::json::object_at;
+use crate::support::names::matches_any;
 
 /// A tool's name, description, schemas and hints.
 #[derive(Debug, Clone, PartialEq)]
@@ -16,6 +18,8 @@ pub struct ToolSpec {
     name: String,
     description: String,
     input_schema: Value,
+    /// The input schema with the ranges of its integers, if it is published without them.
+    pub(crate) exact_input_schema: Option<Arc<Value>>,
     output_schema: Option<Value>,
     /// Checks results against an output schema that was not generated from their type.
     #[cfg(feature = "validate")]
@@ -48,6 +52,12 @@ pub struct ToolSpec {
     pub(crate) unserved_siblings: Option<Arc<[String]>>,
     /// The name that the tool would have, if that were not taken or too long.
     former_name: Option<String>,
+    /// The name that the tool would have without its override, if that renames it.
+    old_name: Option<String>,
+    /// The presets and the constraints of the tool's override.
+    pub(crate) argument_rules: Option<ArgumentRules>,
+    /// Whether another host's config has the caller approve each call.
+    pub(crate) needs_approval: bool,
     source: Source,
 }
 
@@ -85,6 +95,7 @@ impl ToolSpec {
             name: name.into(),
             description: description.into(),
             input_schema: json!({ "type": "object", "properties": {} }),
+            exact_input_schema: None,
             output_schema: None,
             #[cfg(feature = "validate")]
             output_check: None,
@@ -101,6 +112,9 @@ impl ToolSpec {
             remote_view_uri: None,
             unserved_siblings: None,
             former_name: None,
+            old_name: None,
+            argument_rules: None,
+            needs_approval: false,
             source: Source::Native,
         }
     }
@@ -112,6 +126,7 @@ impl ToolSpec {
         if let Value::Object(mut root) = schema {
             root.insert("type".into(), "object".into());
             self.input_schema = root.into();
+            self.exact_input_schema = None;
             self.header_arguments = header_arguments::check(&self.input_schema);
         }
         self
@@ -221,13 +236,35 @@ impl ToolSpec {
         &self.name
     }
 
-    /// Gives the tool another name. What approves or denies its present name still applies to it.
+    /// Gives the tool another name, because its own is taken or too long.
     pub(crate) fn rename(&mut self, name: String) {
         self.former_name = Some(std::mem::replace(&mut self.name, name));
     }
 
     pub(crate) fn former_name(&self) -> Option<&str> {
         self.former_name.as_deref()
+    }
+
+    /// Gives the tool the name from its override.
+    pub(crate) fn override_name(&mut self, name: String) {
+        self.old_name = Some(std::mem::replace(&mut self.name, name));
+    }
+
+    /// Returns the name that the tool would have without its override.
+    pub(crate) fn old_name(&self) -> &str {
+        self.old_name.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Whether a pattern matches any name that the tool has had. A tool must not escape a denial or
+    /// an approval by being renamed.
+    pub(crate) fn is_named_by(&self, patterns: &[String]) -> bool {
+        let earlier = self.old_name.iter().chain(&self.former_name);
+        let mut names = std::iter::once(&self.name).chain(earlier);
+        names.any(|name| matches_any(patterns, name))
+    }
+
+    pub(crate) fn set_description(&mut self, description: String) {
+        self.description = description;
     }
 
     /// Returns a member of the `_meta` in the tool's MCP definition.
@@ -317,6 +354,20 @@ impl ToolSpec {
         }
         definition.extend(self.extra.clone());
         definition
+    }
+
+    /// Whether the tool's [definition](Self::to_definition), less its name, is `other`. This copies
+    /// nothing.
+    #[cfg(feature = "client")]
+    pub(crate) fn has_definition(&self, other: &Map<String, Value>) -> bool {
+        let description = Some(&*self.description).filter(|text| !text.is_empty());
+        let optional =
+            usize::from(description.is_some()) + usize::from(self.output_schema.is_some());
+        other.len() == 1 + optional + self.extra.len()
+            && other.get("description").and_then(Value::as_str) == description
+            && other.get("inputSchema") == Some(&self.input_schema)
+            && other.get("outputSchema") == self.output_schema.as_ref()
+            && (self.extra.iter()).all(|(key, value)| other.get(key) == Some(value))
     }
 
     /// Reads an entry of an upstream server's `tools/list`. `name` replaces the server's own name

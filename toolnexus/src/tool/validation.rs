@@ -9,6 +9,7 @@ use super::{Arguments, Output, ToolError, ToolSpec};
 use crate::support::heap_size::Footprint;
 use crate::support::messages::{clip, quoted};
 use crate::support::schema::cost::{cost_of, is_countable};
+use crate::support::schema::{check_keywords, first_mistyped};
 
 /// The most mistakes that one error names.
 const MAX_MISTAKES: usize = 5;
@@ -126,24 +127,76 @@ impl Validation {
     pub(crate) fn check(
         &self,
         spec: &ToolSpec,
-        Arguments(mut arguments): Arguments,
+        arguments: Arguments,
     ) -> Result<Arguments, ToolError> {
-        let validator = self.compile(spec).map_err(ToolError::new)?;
-        if validator.is_valid(&arguments) {
-            return Ok(Arguments(arguments));
-        }
+        check_arguments(self.compile(spec).map_err(ToolError::new)?, arguments)
+    }
+}
 
-        remove_rejected_nulls(validator, &mut arguments);
-        let mistakes: Vec<_> = validator
-            .iter_errors(&arguments)
-            .take(MAX_MISTAKES)
-            .map(|error| describe_mistake(&error))
-            .collect();
-        if mistakes.is_empty() {
-            Ok(Arguments(arguments))
-        } else {
-            Err(ToolError::invalid_arguments(mistakes.join("; ")))
+/// A schema that an override sets for a tool's arguments, beside the tool's own.
+#[derive(Clone)]
+pub(crate) struct Constraint(Arc<(Value, Validator)>);
+
+impl Constraint {
+    pub(crate) fn new(schema: Value) -> Result<Self, String> {
+        if !schema.is_object() {
+            return Err("it must be a JSON Schema object".into());
         }
+        check_keywords(&schema)?;
+        let options = jsonschema::options()
+            .should_validate_formats(true)
+            .should_ignore_unknown_formats(false);
+        match options.build(&schema) {
+            Ok(validator) => Ok(Self(Arc::new((schema, validator)))),
+            Err(error) => Err(clip(&error.to_string(), MAX_MESSAGE_LENGTH).into_owned()),
+        }
+    }
+
+    pub(crate) fn schema(&self) -> &Value {
+        &self.0.0
+    }
+
+    /// Checks the arguments of the tool `spec`, and returns them without the `null`s that the
+    /// constraint rejects.
+    pub(super) fn check(
+        &self,
+        spec: &ToolSpec,
+        mut arguments: Arguments,
+    ) -> Result<Arguments, ToolError> {
+        // `required` is content with a `null`, for which a server would use its default.
+        if let (Value::Object(members), Some(required)) =
+            (&mut arguments.0, self.schema()["required"].as_array())
+        {
+            members.retain(|name, value| !value.is_null() || !required.iter().any(|it| it == name));
+        }
+        // A `maximum` passes any string, and a lenient server would read "1_000" as a number.
+        if let Some(path) = first_mistyped(spec.input_schema(), &arguments.0) {
+            let path = quoted(&path);
+            let message = format!("argument {path} is not of the type that the schema gives");
+            return Err(ToolError::invalid_arguments(message));
+        }
+        check_arguments(&self.0.1, arguments)
+    }
+}
+
+fn check_arguments(
+    validator: &Validator,
+    Arguments(mut arguments): Arguments,
+) -> Result<Arguments, ToolError> {
+    if validator.is_valid(&arguments) {
+        return Ok(Arguments(arguments));
+    }
+
+    remove_rejected_nulls(validator, &mut arguments);
+    let mistakes: Vec<_> = validator
+        .iter_errors(&arguments)
+        .take(MAX_MISTAKES)
+        .map(|error| describe_mistake(&error))
+        .collect();
+    if mistakes.is_empty() {
+        Ok(Arguments(arguments))
+    } else {
+        Err(ToolError::invalid_arguments(mistakes.join("; ")))
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::endpoint::Endpoints;
 use super::{Approval, Filter, Rule, Toolkit, Wanted};
 use crate::auth::{Caller, Roles};
 use crate::support::names::{covers_prefix, matches_any, may_match_any};
@@ -21,14 +22,20 @@ pub(crate) struct Access {
     pub(crate) roles: Roles,
     /// The tools that are served over MCP and the bridge.
     pub(crate) mcp_tools: Filter,
+    pub(crate) endpoints: Endpoints,
 }
 
 /// The current rules of an app. They are replaced only within [`Toolkit::change_policy`].
 pub(crate) type LiveAccess = RwLock<Arc<Access>>;
 
-/// The rules that apply to one caller. If there are none, that caller may use nothing.
-#[derive(Clone)]
-pub(crate) struct Grant(Vec<Arc<Rule>>);
+/// What one caller may use at one endpoint.
+#[derive(Clone, Default)]
+pub(crate) struct Grant {
+    /// The rules that apply to the caller, unless the app has none.
+    pub(super) rules: Option<Vec<Arc<Rule>>>,
+    /// What the endpoint has, unless it is `/mcp` itself.
+    pub(super) endpoint: Option<Arc<Rule>>,
+}
 
 impl Access {
     pub(crate) fn allows(&self, caller: &Caller, wanted: Wanted<'_>) -> bool {
@@ -92,40 +99,65 @@ impl Access {
         )
     }
 
-    pub(super) fn grant(&self, indices: &[usize]) -> Grant {
-        Grant(
-            indices
-                .iter()
-                .map(|&index| self.rules[index].clone())
-                .collect(),
-        )
+    /// Returns the grant of the caller with the rules at `indices`. An `endpoint` that a reload has
+    /// removed has nothing.
+    pub(super) fn grant(&self, indices: Option<&[usize]>, endpoint: Option<&str>) -> Grant {
+        let rule_at = |&index: &usize| self.rules[index].clone();
+        Grant {
+            rules: indices.map(|indices| indices.iter().map(rule_at).collect()),
+            endpoint: endpoint.map(|name| self.endpoints.get(name).cloned().unwrap_or_default()),
+        }
     }
 }
 
 impl Grant {
+    /// Whether it allows everything.
+    pub(super) fn is_unlimited(&self) -> bool {
+        self.rules.is_none() && self.endpoint.is_none()
+    }
+
+    /// Whether `allows` holds for one of the caller's rules, and for the endpoint.
+    fn check(&self, allows: impl Fn(&Rule) -> bool) -> bool {
+        self.check_rules(&allows) && self.endpoint.as_deref().is_none_or(allows)
+    }
+
+    fn check_rules(&self, allows: impl Fn(&Rule) -> bool) -> bool {
+        let rules = self.rules.as_ref();
+        rules.is_none_or(|rules| rules.iter().any(|rule| allows(rule)))
+    }
+
     pub(super) fn allows(&self, wanted: Wanted<'_>) -> bool {
-        self.0.iter().any(|rule| rule.allows(wanted))
+        self.check(|rule| rule.allows(wanted))
     }
 
-    /// Whether a rule allows the tool `name`, and does not except it under its `former` name.
-    pub(super) fn allows_renamed_tool(&self, name: &str, former: &str) -> bool {
-        self.0
-            .iter()
-            .any(|rule| rule.allows(Wanted::Tool(name)) && !matches_any(&rule.except_tools, former))
+    /// Whether it allows the tool that is served as `name`, and that would be `old_name` without
+    /// its override. `is_excepted` says whether a list of patterns has any name of that tool.
+    ///
+    /// A rule must allow the served name, so that a tool can be renamed out of a rule's reach.
+    pub(super) fn allows_tool(
+        &self,
+        name: &str,
+        old_name: &str,
+        is_excepted: impl Fn(&[String]) -> bool,
+    ) -> bool {
+        let has = |rule: &Rule, name: &str| {
+            matches_any(&rule.tools, name) && !is_excepted(&rule.except_tools)
+        };
+        let is_at_endpoint = |endpoint: &Rule| has(endpoint, name) || has(endpoint, old_name);
+        self.check_rules(|rule| has(rule, name))
+            && self.endpoint.as_deref().is_none_or(is_at_endpoint)
     }
 
-    /// Whether a rule may allow some tool whose name starts with `prefix`.
+    /// Whether it may allow some tool whose name starts with `prefix`.
     pub(super) fn may_allow_tools(&self, prefix: &str) -> bool {
-        self.0.iter().any(|rule| {
+        self.check(|rule| {
             may_match_any(&rule.tools, prefix) && !covers_prefix(&rule.except_tools, prefix)
         })
     }
 
-    /// Whether a rule may allow some resource, or some prompt whose name starts with `prefix`.
+    /// Whether it may allow some resource, or some prompt whose name starts with `prefix`.
     pub(super) fn may_allow_primitives(&self, prefix: &str) -> bool {
-        let may_allow =
-            |rule: &Arc<Rule>| !rule.resources.is_empty() || may_match_any(&rule.prompts, prefix);
-        self.0.iter().any(may_allow)
+        self.check(|rule| !rule.resources.is_empty() || may_match_any(&rule.prompts, prefix))
     }
 }
 
@@ -149,17 +181,5 @@ impl Toolkit {
     /// Returns the approval rules as they are now.
     pub(crate) fn approval(&self) -> Arc<Approval> {
         self.shared.contents.lock().approval.clone()
-    }
-
-    /// Replaces the approval rules, and runs `replace_access`, as one change.
-    ///
-    /// A catalog is built under the same lock, so no call meets the old access rules with the new
-    /// approval rules, or the other way round.
-    #[cfg(feature = "config")]
-    pub(crate) fn change_policy(&self, approval: Approval, replace_access: impl FnOnce()) {
-        self.shared.change(|contents| {
-            contents.approval = Arc::new(approval);
-            replace_access();
-        });
     }
 }

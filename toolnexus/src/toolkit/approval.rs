@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::auth::Group;
 use crate::support::limits::millis;
-use crate::support::names::{matches_any, to_strings};
+use crate::support::names::to_strings;
 use crate::tool::{Arguments, Context, Hint, Source, ToolSpec, Unanswered};
 
 /// The tools that run only once a person has approved the call.
@@ -167,7 +167,7 @@ impl Approval {
     fn needed_for(&self, spec: &ToolSpec) -> Vec<(Option<&Group>, Option<u64>)> {
         let mut needed: Vec<(Option<&Group>, Option<u64>)> = Vec::new();
         for rule in &self.rules {
-            if !names_tool(&rule.tools, spec) {
+            if !spec.is_named_by(&rule.tools) {
                 continue;
             }
             let by = rule.by.as_ref();
@@ -180,7 +180,7 @@ impl Approval {
         if needed.iter().any(|(by, _)| by.is_some()) {
             needed.retain(|(by, _)| by.is_some());
         }
-        let is_named = names_tool(&self.tools, spec);
+        let is_named = spec.needs_approval || spec.is_named_by(&self.tools);
         if needed.is_empty() && (is_named || (self.destructive && is_destructive(spec))) {
             needed.push((None, None));
         }
@@ -199,12 +199,6 @@ impl Approval {
         }
         Ok(())
     }
-}
-
-/// Whether a pattern matches a tool's name, or the name that it had before it was renamed.
-fn names_tool(patterns: &[String], spec: &ToolSpec) -> bool {
-    let is_match = |name| matches_any(patterns, name);
-    is_match(spec.name()) || spec.former_name().is_some_and(is_match)
 }
 
 fn is_destructive(spec: &ToolSpec) -> bool {

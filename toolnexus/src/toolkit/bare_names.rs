@@ -52,6 +52,9 @@ impl BareNames {
                     add(bare_name, Some(spec.name()));
                 }
             }
+            for bare_name in source.withheld.iter().filter_map(|it| it.spec.bare_name()) {
+                add(bare_name, None);
+            }
             let unserved = with_view.spec().unserved_siblings.as_deref();
             for bare_name in unserved.unwrap_or_default() {
                 add(bare_name, None);

@@ -4,9 +4,11 @@
 //! of it. The steps appear in the order in which a call takes them:
 //!
 //! 1. **Access.** The tool is looked up in the caller's view of the toolkit.
-//! 2. **Hooks.** The program's `before` hooks may rewrite the arguments or refuse the call.
+//! 2. **Hooks.** The program's `before` hooks may rewrite the arguments or refuse the call. The
+//!    arguments must then meet the tool's override.
 //! 3. **Approval.** The approval rules may suspend the call until a person agrees.
 //! 4. **Timeout** and 5. **panic guard.** The tool runs inside both, and the `after` hooks follow.
+//!    Secrets are then redacted from the outcome.
 //! 6. **Audit** and 7. **metrics.** The call is reported, even if its caller has disconnected.
 //!
 //! The `before` hooks, the approval rules and the tool run under the call's journal, so that each
@@ -31,7 +33,6 @@ use super::skills::Skill;
 use super::{Approval, Toolkit};
 use crate::auth::Caller;
 use crate::support::error::panic_message;
-use crate::support::messages::{did_you_mean, quoted};
 use crate::support::trace;
 use crate::tool::binding::run_blocking;
 use crate::tool::journal::{OnWait, Recovery, Target, Tools};
@@ -77,7 +78,21 @@ impl Toolkit {
             return Box::pin(cx.call_nested(self.target(name), arguments, OnWait::Block)).await;
         }
         let cx = cx.for_new_call(&arguments);
+        if self.task.is_some() {
+            return self
+                .find_and_run(&self.served_name(name), arguments, cx)
+                .await;
+        }
         self.find_and_run(name, arguments, cx).await
+    }
+
+    /// Returns the name under which the tool is served that the code of a tool or a handler calls
+    /// `name`. An override must not break that code, but a model knows only the served names.
+    fn served_name(&self, name: &str) -> String {
+        if self.is_for_model {
+            return name.to_owned();
+        }
+        self.catalog().overrides.new_name(name).to_owned()
     }
 
     /// Takes a call through all seven steps.
@@ -117,12 +132,7 @@ impl Toolkit {
         let catalog = self.catalog();
         let is_known = |tool: &&Arc<dyn Tool>| !self.is_for_model || tool.spec().is_for_models();
         let Some(tool) = catalog.get(name).filter(is_known) else {
-            if let Some(cause) = self.listing_error(name) {
-                return Err(ToolError::of(ErrorKind::Unavailable, cause));
-            }
-            let hint = did_you_mean(name, catalog.names());
-            let message = format!("unknown tool {}{hint}", quoted(name));
-            return Err(ToolError::of(ErrorKind::UnknownTool, message));
+            return Err(self.explain_missing(name, &catalog));
         };
         Ok(Found {
             tool: tool.clone(),
@@ -148,6 +158,9 @@ impl Toolkit {
                 Box::pin(self.run_after_hooks(spec, &mut outcome, &cx)).await;
             }
 
+            #[cfg(feature = "client")]
+            self.shared.redactor.redact(&mut outcome);
+
             // Steps 6 and 7. If this future is dropped earlier, the call is reported as abandoned.
             report.finish(&outcome);
             outcome
@@ -165,6 +178,8 @@ impl Toolkit {
     /// budgets, the limit on its journal, and the toolkit itself if the tool may call others.
     fn prepare_context(&self, spec: &ToolSpec, mut cx: Context) -> Context {
         cx.resource_updates = Some(self.shared.resource_updates.clone());
+        #[cfg(feature = "client")]
+        self.shared.redactor.guard(&mut cx);
         if self.budgets.is_some() {
             cx.delegation.budgets.clone_from(&self.budgets);
         }
@@ -197,7 +212,7 @@ impl Toolkit {
         if !self.hooks.is_empty() {
             Box::pin(self.run_before_hooks(spec, &mut arguments, &mut cx)).await?;
         }
-        let arguments = Arguments::try_from(arguments)?;
+        let arguments = spec.admit(Arguments::try_from(arguments)?)?;
 
         let approved = found.approval.check(spec, &arguments, &cx);
         if owns_run {
@@ -326,13 +341,13 @@ impl dyn Tool {
 
 impl Tools for Toolkit {
     fn has(&self, name: &str) -> bool {
-        self.get(name).is_some()
+        self.get(&self.served_name(name)).is_some()
     }
 
     fn target(&self, name: &str) -> Target {
         // A tool that is missing now may have been there when an earlier run called it.
         let recovery = self
-            .get(name)
+            .get(&self.served_name(name))
             .map_or(Recovery::Fail, |tool| Recovery::of(tool.spec()));
 
         // The tool is looked up again at each call, since it may have been replaced or removed.
@@ -341,7 +356,8 @@ impl Tools for Toolkit {
             let toolkit_and_name = toolkit_and_name.clone();
             Box::pin(async move {
                 let (toolkit, name) = &*toolkit_and_name;
-                toolkit.find_and_run(name, arguments, cx).await
+                let name = toolkit.served_name(name);
+                toolkit.find_and_run(&name, arguments, cx).await
             })
         };
 
@@ -392,7 +408,8 @@ impl Toolkit {
     ) -> Outcome {
         let cx = cx.for_new_call(&arguments);
         let report = CallReport::start(self, Subject::of(primitive, name_or_uri), &arguments, &cx);
-        let outcome = match Arguments::try_from(arguments) {
+        #[cfg_attr(not(feature = "client"), expect(unused_mut))]
+        let mut outcome = match Arguments::try_from(arguments) {
             Ok(arguments) => {
                 let tool = &*primitive.tool;
                 let account = cx.caller().account_name();
@@ -401,6 +418,8 @@ impl Toolkit {
             }
             Err(error) => Outcome::Failed(error),
         };
+        #[cfg(feature = "client")]
+        self.shared.redactor.redact(&mut outcome);
         report.finish(&outcome);
         outcome
     }

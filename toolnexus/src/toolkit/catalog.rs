@@ -21,7 +21,8 @@ use super::resources::index::Primitives;
 use super::search::SearchListing;
 use super::shown::CallerState;
 use super::skills::{Skill, SkillTool, Skills};
-use super::{Access, Approval, Contents, Declarations, Shared, View, Wanted, clashes};
+use super::withheld::Withheld;
+use super::{Access, Approval, Contents, Declarations, Overrides, Shared, View, Wanted, clashes};
 use crate::auth::Caller;
 use crate::support::schema::Dialect;
 use crate::tool::{Source, Tool};
@@ -34,6 +35,9 @@ pub(crate) struct Catalog {
     access: Option<Arc<Access>>,
     /// The approval rules that hold for these tools.
     pub(super) approval: Arc<Approval>,
+    pub(crate) overrides: Arc<Overrides>,
+    /// The tools that the view would show if they were not withheld.
+    pub(crate) withheld: Vec<Withheld>,
     tools: Vec<Arc<dyn Tool>>,
     /// The name of the source of each of `tools`, unless it is the program's own.
     #[cfg(feature = "console")]
@@ -86,8 +90,16 @@ impl Catalog {
             Some(Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)))
         };
         let mut sources = state.lists.sources(contents);
+        // A tool that is withheld must not take the name of one that is served, so this is first.
+        #[cfg(feature = "client")]
+        if let Some(lock) = &contents.lock {
+            sources.iter_mut().for_each(|source| lock.withhold(source));
+        }
         let mut renamed = HashSet::new();
         clashes::resolve(contents, &mut sources, &mut renamed);
+        for source in &mut sources {
+            contents.overrides.apply_to_source(source);
+        }
         let mut merged =
             MergedTools::collect(contents, &sources, view, &state, skill_tool.as_ref());
         merged.clashes.extend(renamed);
@@ -110,7 +122,7 @@ impl Catalog {
         };
 
         // The view of each caller would only repeat the same warnings.
-        if state.grant.is_none() && state.lists.is_empty() {
+        if state.grant.is_unlimited() && state.lists.is_empty() {
             warn_of_new_clashes(&merged.clashes, previous.as_deref());
         }
 
@@ -124,7 +136,9 @@ impl Catalog {
             generation: *shared.generation.borrow(),
             access: state.access.clone(),
             approval: contents.approval.clone(),
+            overrides: contents.overrides.clone(),
             has_skill_tool: merged.has_skill_tool(),
+            withheld: merged.withheld,
             #[cfg(feature = "console")]
             source_names: (merged.sources.iter())
                 .map(|source| Some((*source)?.slot.status.name.clone()))

@@ -22,7 +22,7 @@ use super::per_caller::ShownSource;
 use super::resources::List;
 use crate::support::messages::quoted;
 use crate::support::names::{MAX_TOOL_NAME_BYTES, with_suffix};
-use crate::tool::{Arguments, Context, Output, Tool, ToolError, ToolSpec, VIEW_SCHEME};
+use crate::tool::{Arguments, Context, Output, Source, Tool, ToolError, ToolSpec, VIEW_SCHEME};
 
 /// The member of a tool's `_meta` that counts how many gateways have shortened its name.
 const TIMES_SHORTENED: &str = "toolnexus/timesShortened";
@@ -40,6 +40,11 @@ pub(super) fn resolve(
         shared_views: shared_views(contents, sources),
         messages,
     };
+    // A source with no prefix could otherwise take the name of any other's tool.
+    let mut sources: Vec<_> = sources.iter_mut().collect();
+    sources.sort_by_key(|source| {
+        source.slot.status.source == Source::Mcp && source.slot.prefix.is_empty()
+    });
     for source in sources {
         names.rename_tools(source);
         names.rename_listed_views(source);

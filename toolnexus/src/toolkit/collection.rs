@@ -46,13 +46,7 @@ impl Toolkit {
     /// Adds a tool as [`register`](Self::register) does, with a plain message as the error.
     pub(crate) fn insert(&self, tool: Arc<dyn Tool>) -> Result<(), String> {
         let name = tool.spec().name().to_owned();
-        if !is_valid_tool_name(&name) {
-            return Err(format!(
-                "{} is no tool name; use 1 to {MAX_TOOL_NAME_BYTES} letters, digits, `_`, `-` \
-                 and `.`",
-                quoted(&name)
-            ));
-        }
+        check_tool_name(&name)?;
 
         self.shared.change(|contents| {
             if contents.own_tools.contains_key(&name) {
@@ -99,9 +93,14 @@ impl Toolkit {
     }
 }
 
-fn is_valid_tool_name(name: &str) -> bool {
-    (1..=MAX_TOOL_NAME_BYTES).contains(&name.len())
-        && name
-            .chars()
-            .all(|character| is_name_char(character) || character == '.')
+/// Checks a name that the program or its config gives to a tool.
+pub(super) fn check_tool_name(name: &str) -> Result<(), String> {
+    let is_allowed = |character| is_name_char(character) || character == '.';
+    if (1..=MAX_TOOL_NAME_BYTES).contains(&name.len()) && name.chars().all(is_allowed) {
+        return Ok(());
+    }
+    Err(format!(
+        "{} is no tool name; use 1 to {MAX_TOOL_NAME_BYTES} letters, digits, `_`, `-` and `.`",
+        quoted(name)
+    ))
 }

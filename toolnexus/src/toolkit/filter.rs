@@ -52,14 +52,19 @@ impl Filter {
 
     /// Returns whether the filter allows the tool with this name.
     pub fn allows(&self, name: &str) -> bool {
-        let matches = |patterns: &Vec<String>| matches_any(patterns, name);
-        self.allow.iter().all(matches) && !matches(&self.deny)
+        self.allows_either(name, name)
     }
 
-    /// Whether a tool passes, which it does not if a former name of it is excepted.
+    /// Whether a tool passes, under its name or under the one that its override has replaced.
     pub(super) fn allows_tool(&self, spec: &ToolSpec) -> bool {
-        let is_excepted = |name| matches_any(&self.deny, name);
-        self.allows(spec.name()) && !spec.former_name().is_some_and(is_excepted)
+        self.allows_either(spec.name(), spec.old_name()) && !spec.is_named_by(&self.deny)
+    }
+
+    /// Whether a tool with these two names passes.
+    pub(super) fn allows_either(&self, name: &str, old_name: &str) -> bool {
+        let matches =
+            |patterns: &Vec<String>| matches_any(patterns, name) || matches_any(patterns, old_name);
+        self.allow.iter().all(matches) && !matches(&self.deny)
     }
 
     /// Returns whether the filter may allow some name that starts with `prefix`.

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::clashes::times_shortened;
+use super::lock::{Lock, LockedSource};
 use super::per_caller::CallerSessions;
 use super::resources::{List, Primitive};
 use super::sources::{Expiring, StderrTail};
@@ -106,18 +107,43 @@ impl Link {
     /// Marks the source as connected, and replaces what it provides.
     ///
     /// A source that stays connected calls this again whenever its lists change.
-    pub(crate) fn connected(&mut self, mut connected: Connected) {
+    pub(crate) fn connected(&mut self, connected: Connected) {
+        let connected_at = *self.connected_at.get_or_insert_with(Instant::now);
+        let elapsed = connected_at - self.attempt_started;
+        self.provide(connected, SourceState::Connected, Some(elapsed));
+    }
+
+    /// Replaces what a server provides that is not running.
+    pub(crate) fn listed_while_idle(&self, listed: Connected) {
+        self.provide(listed, SourceState::Idle, None);
+    }
+
+    /// Marks a server as stopped because nothing has needed it. Its tools stay listed.
+    pub(crate) fn idle(&self) {
+        self.update_slot(|slot, _| {
+            tracing::info!("{} is stopped until its next call", slot.status.label());
+            slot.status.state = SourceState::Idle;
+            slot.stderr = None;
+            slot.expiring = None;
+        });
+    }
+
+    /// Notes that an attempt to connect begins.
+    pub(crate) fn begin_attempt(&mut self) {
+        self.attempt_started = Instant::now();
+        self.connected_at = None;
+    }
+
+    fn provide(&self, mut connected: Connected, state: SourceState, elapsed: Option<Duration>) {
         connected.skip_overlong_names();
         if connected.expiring.is_some()
             && let Some(shared) = self.shared.upgrade()
         {
             shared.has_expiring_lists.store(true, Ordering::Relaxed);
         }
-        let connected_at = *self.connected_at.get_or_insert_with(Instant::now);
-        let elapsed = connected_at - self.attempt_started;
 
-        self.update_slot(|slot| {
-            if slot.status.state != SourceState::Connected {
+        self.update_slot(|slot, lock| {
+            if slot.status.state != state {
                 tracing::info!(
                     "{} gives {} tools ({})",
                     slot.status.label(),
@@ -135,7 +161,7 @@ impl Link {
             }
             warn_of_changed_tools(slot, &connected.tools);
 
-            slot.status.state = SourceState::Connected;
+            slot.status.state = state;
             slot.status.error = None;
             slot.status.stderr = Vec::new();
             slot.status.skipped = connected.skipped;
@@ -143,7 +169,7 @@ impl Link {
             slot.status.has_shared_state = connected.has_shared_state;
             slot.status.protocol = Some(connected.protocol);
             slot.status.tools = connected.tools.len();
-            slot.status.elapsed = Some(elapsed);
+            slot.status.elapsed = elapsed;
 
             slot.tools = connected.tools;
             slot.primitives = connected.primitives;
@@ -151,6 +177,9 @@ impl Link {
             slot.instructions = connected.instructions;
             slot.stderr = connected.stderr;
             slot.expiring = connected.expiring;
+            if let Some(lock) = lock {
+                lock.warn_of_withheld(slot);
+            }
         });
     }
 
@@ -166,7 +195,7 @@ impl Link {
     ) {
         let elapsed = self.connected_at.unwrap_or_else(Instant::now) - self.attempt_started;
 
-        self.update_slot(|slot| {
+        self.update_slot(|slot, _| {
             // Tools that were taken over from a replaced connection go away with that connection.
             if !slot.predecessors.is_empty() {
                 slot.predecessors.clear();
@@ -199,7 +228,7 @@ impl Link {
         if let Some(shared) = self.shared.upgrade() {
             shared.has_caller_sessions.store(true, Ordering::Relaxed);
         }
-        self.update_slot(|slot| slot.sessions = Some(sessions));
+        self.update_slot(|slot, _| slot.sessions = Some(sessions));
     }
 
     /// Returns a function that wakes whoever follows the toolkit's changes, for when the lists of
@@ -234,6 +263,34 @@ impl Link {
         }
     }
 
+    /// Returns what the lock file has of the source, if it has anything.
+    pub(crate) fn locked(&self) -> Option<Arc<LockedSource>> {
+        let shared = self.shared.upgrade()?;
+        let contents = shared.contents.lock();
+        let mut slots = contents.sources.iter();
+        let slot = slots.find(|slot| Arc::ptr_eq(&slot.stop, &self.stop))?;
+        contents.lock.as_ref()?.source(slot).cloned()
+    }
+
+    /// Waits until the lock file has something other than `known` of the source, and returns that.
+    pub(crate) async fn lock_changed(
+        &self,
+        known: &Option<Arc<LockedSource>>,
+    ) -> Option<Arc<LockedSource>> {
+        if let Some(mut changes) = self.shared.upgrade().map(|it| it.generation.subscribe()) {
+            loop {
+                let locked = self.locked();
+                if locked != *known {
+                    return locked;
+                }
+                if changes.changed().await.is_err() {
+                    break;
+                }
+            }
+        }
+        std::future::pending().await
+    }
+
     /// Returns the channel on which the source announces the URIs of resources that have changed.
     pub(crate) fn updates(&self) -> Option<broadcast::Sender<ResourceUpdate>> {
         let shared = self.shared.upgrade()?;
@@ -266,7 +323,7 @@ impl Link {
     /// Edits the source's slot and records its new status as a metric.
     ///
     /// The edit is skipped if the source has been stopped or replaced.
-    fn update_slot(&self, edit: impl FnOnce(&mut Slot)) {
+    fn update_slot(&self, edit: impl FnOnce(&mut Slot, Option<&Lock>)) {
         let Some(shared) = self.shared.upgrade() else {
             return;
         };
@@ -275,7 +332,7 @@ impl Link {
                 .sources
                 .iter_mut()
                 .find(|slot| Arc::ptr_eq(&slot.stop, &self.stop) && !self.stop.is_cancelled())?;
-            edit(slot);
+            edit(slot, contents.lock.as_deref());
             Some(slot.status.clone())
         });
 

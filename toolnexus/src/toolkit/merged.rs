@@ -8,9 +8,11 @@ use foldhash::HashMap;
 
 use super::per_caller::ShownSource;
 use super::shown::CallerState;
+use super::withheld::Withheld;
 use super::{Contents, View};
+use crate::support::messages::quoted;
 use crate::support::names::MAX_TOOL_NAME_BYTES;
-use crate::tool::{Source, Tool};
+use crate::tool::{Source, Tool, ToolSpec};
 
 /// The tools of a view, merged into one list in which each name occurs once.
 #[derive(Default)]
@@ -20,6 +22,8 @@ pub(super) struct MergedTools<'a> {
     pub(super) sources: Vec<Option<&'a ShownSource<'a>>>,
     pub(super) positions: HashMap<String, usize>,
     pub(super) clashes: HashSet<String>,
+    /// The tools that would be in the list if they were not withheld.
+    pub(super) withheld: Vec<Withheld>,
     /// The instructions of each source that has at least one tool in the list.
     pub(super) instructions: String,
 }
@@ -34,31 +38,36 @@ impl<'a> MergedTools<'a> {
         skill_tool: Option<&Arc<dyn Tool>>,
     ) -> Self {
         let mut merged = Self::default();
-        let mut add_if_allowed = |tool: &Arc<dyn Tool>, source: Option<&'a ShownSource<'a>>| {
-            if view.allows(tool.spec(), state) {
-                merged.add(tool, source);
-            }
+        let overrides = &contents.overrides;
+        let is_shown = |spec: &ToolSpec| view.shares_with_agent(spec) && view.allows(spec, state);
+        let mut add_own = |tool, is_shown: &dyn Fn(&ToolSpec) -> bool| match overrides.apply(tool) {
+            Ok(tool) if is_shown(tool.spec()) => merged.add(&tool, None),
+            Err(withheld) if is_shown(&withheld.spec) => merged.withheld.push(*withheld),
+            _ => {}
         };
 
-        if let Some(agent) = &view.agent {
-            for tool in &agent.own {
-                add_if_allowed(tool, None);
-            }
+        for tool in view.agent.iter().flat_map(|agent| &agent.own) {
+            add_own(tool, &|spec| view.allows(spec, state));
         }
         for tool in contents.own_tools.values() {
-            if view.shares_with_agent(tool.spec()) {
-                add_if_allowed(tool, None);
-            }
+            add_own(tool, &is_shown);
         }
         if let Some(tool) = skill_tool {
-            add_if_allowed(tool, None);
+            add_own(tool, &|spec| view.allows(spec, state));
         }
+
+        let new_names: HashMap<_, _> = overrides.renames().map(|(old, new)| (new, old)).collect();
         for source in sources {
-            for tool in source.tools() {
-                if view.shares_with_agent(tool.spec()) {
-                    add_if_allowed(tool, Some(source));
+            for tool in source.tools().filter(|tool| is_shown(tool.spec())) {
+                let spec = tool.spec();
+                // A source must not take the place of a tool by listing another under its name.
+                match new_names.get(spec.name()) {
+                    Some(old) if *old != spec.old_name() => merged.note_reserved(spec, old, source),
+                    _ => merged.add(tool, Some(source)),
                 }
             }
+            let withheld = source.withheld.iter().filter(|it| is_shown(&it.spec));
+            merged.withheld.extend(withheld.cloned());
         }
 
         if let Some(tool) = &view.extra_tool {
@@ -101,6 +110,15 @@ impl<'a> MergedTools<'a> {
         }
         self.tools.push(tool.clone());
         self.sources.push(source);
+    }
+
+    fn note_reserved(&mut self, spec: &ToolSpec, old_name: &str, source: &ShownSource<'_>) {
+        self.clashes.insert(format!(
+            "an override gives the name `{}` to {}, which hides the tool of that name from {}",
+            spec.name(),
+            quoted(old_name),
+            source.slot.status.label()
+        ));
     }
 
     fn is_last_tool_from(&self, source: &ShownSource<'_>) -> bool {

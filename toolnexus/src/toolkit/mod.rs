@@ -11,14 +11,16 @@
 //! shows, and rebuilds it on first use after a change.
 //!
 //! [`Toolkit`] documents the whole contract. The other items here configure the calls
-//! ([`Filter`], [`Rule`], [`ToolHooks`], [`Approval`], [`ToolSearch`]) or report on them
-//! ([`Audit`], [`Metric`], [`SourceStatus`]).
+//! ([`Filter`], [`Rule`], [`Override`], [`ToolHooks`], [`Approval`], [`ToolSearch`]) or report on
+//! them ([`Audit`], [`Metric`], [`SourceStatus`]).
 
 // The methods of `Toolkit` are grouped by job:
 //
 // - `collection` adds, removes and lists tools, and `resources` does so for resources and prompts.
 // - `view` makes views, and `sources` keeps the state of each source. `per_caller` adds what a
 //   caller's own sessions list.
+// - `shaping` applies the `overrides`, the `lock` and `redaction`, and `withheld` says why a tool
+//   is missing.
 // - `call` is the call path, and `report` is its audit and metrics.
 //
 // A method that needs a later folder is written there: each client in `sources/` has the one that
@@ -33,25 +35,33 @@ mod catalog;
 mod clashes;
 mod collection;
 mod declarations;
+pub(crate) mod endpoint;
 mod filter;
 mod hooks;
 #[cfg(feature = "client")]
 mod link;
+#[cfg(feature = "client")]
+pub(crate) mod lock;
 #[cfg(feature = "oauth")]
 mod logins;
 mod merged;
 pub(crate) mod metrics;
+mod overrides;
 mod per_caller;
+#[cfg(feature = "client")]
+mod redaction;
 mod report;
 pub(crate) mod resources;
 mod rule;
 mod search;
+mod shaping;
 mod shown;
 pub(crate) mod skills;
 pub(crate) mod sole_client;
 mod sources;
 mod status;
 mod view;
+mod withheld;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
@@ -82,6 +92,9 @@ pub use declarations::Declarations;
 pub use filter::Filter;
 pub use hooks::ToolHooks;
 pub use metrics::Metric;
+pub use overrides::Override;
+#[cfg(feature = "client")]
+pub use redaction::Redaction;
 pub use rule::Rule;
 pub use search::ToolSearch;
 pub use skills::Skill;
@@ -95,12 +108,15 @@ pub(crate) use link::{Connected, Link};
 #[cfg(feature = "oauth")]
 pub(crate) use logins::{LoginHost, LoginHosts};
 pub(crate) use metrics::Metrics;
+pub(crate) use overrides::Overrides;
 #[cfg(feature = "client")]
 pub(crate) use per_caller::{CallerSessions, Listing, OwnLists};
 pub(crate) use rule::Wanted;
+pub(crate) use shaping::Shaping;
 #[cfg(feature = "client")]
 pub(crate) use sources::{Expiring, StderrTail};
 pub(crate) use view::AgentView;
+pub(crate) use withheld::Cause;
 
 /// How many resource updates a subscriber may fall behind by before it misses some.
 const RESOURCE_UPDATE_CAPACITY: usize = 1024;
@@ -175,12 +191,13 @@ const RESOURCE_UPDATE_CAPACITY: usize = 1024;
 ///
 /// 1. **Access.** The tool is looked up in the view. An app gives each caller a view with only what
 ///    its [`Rule`]s allow, so a forbidden tool fails in the same way as one that does not exist.
-/// 2. **Hooks.** Each [`ToolHooks::before`] may rewrite the arguments or refuse the call.
+/// 2. **Hooks.** Each [`ToolHooks::before`] may rewrite the arguments or refuse the call. The
+///    arguments must then meet the tool's [`Override`].
 /// 3. **Approval.** If an [`Approval`] rule matches, the call is suspended until a person agrees.
 /// 4. **Timeout.** The tool runs, and is stopped when its timeout passes, if it has one. A call
 ///    with steps to undo first finishes its step in flight and runs its undos, so it takes longer.
 /// 5. **Panic guard.** A panic in the tool becomes an error. Each [`ToolHooks::after`] then sees
-///    the outcome, and may replace it.
+///    the outcome, and may replace it. The secrets that the config has expanded are then redacted.
 /// 6. **Audit.** If the call came through an app with an [`Audit`], an event is emitted.
 /// 7. **Metrics.** A [`Metric`] is recorded.
 ///
@@ -203,10 +220,10 @@ const RESOURCE_UPDATE_CAPACITY: usize = 1024;
 ///
 /// A toolkit that was built from config files watches them. When one changes, the MCP servers and
 /// A2A peers whose entries changed are added, reconnected or removed, and calls in flight finish on
-/// their old connections. The approval rules change with them, and so do the tokens, roles, access
-/// rules and rate limits of each app that serves the toolkit. Other settings take effect at the
-/// next start. An edit with a mistake changes nothing. `Toolkit::reload`, which needs the feature
-/// `config`, reloads on demand.
+/// their old connections. The approval rules, overrides, lock file and redaction change with them,
+/// and so do the tokens, roles, access rules, endpoints and rate limits of each app that serves the
+/// toolkit. Other settings take effect at the next start. An edit with a mistake changes nothing.
+/// `Toolkit::reload`, which needs the feature `config`, reloads on demand.
 ///
 /// # Shutdown
 ///
@@ -226,6 +243,8 @@ pub struct Toolkit {
     access: Option<Arc<LiveAccess>>,
     /// The caller whose view this is. Without one, no access rule applies.
     caller: Option<Caller>,
+    /// The endpoint of the app whose view this is.
+    endpoint: Option<Arc<str>>,
     /// The task whose handler was given this value. A model loop over this value becomes a part of
     /// that task.
     task: Option<Arc<Context>>,
@@ -241,12 +260,17 @@ struct Shared {
     settings: Settings,
     memory: Memory,
     metrics: Arc<Metrics>,
+    #[cfg(feature = "client")]
+    redactor: redaction::Redactor,
     /// The names of the HTTP headers of callers that some source has been set up to need.
     needed_headers: RwLock<Vec<HeaderName>>,
     /// Whether any source has had a session for each caller.
     has_caller_sessions: AtomicBool,
     /// Whether any source has had lists that expire.
     has_expiring_lists: AtomicBool,
+    /// Whether a lock file has ever been set.
+    #[cfg(feature = "client")]
+    has_lock: AtomicBool,
     sole_client: Arc<SoleClient>,
     #[cfg(feature = "oauth")]
     login_hosts: Arc<LoginHosts>,
@@ -298,6 +322,9 @@ struct Contents {
     primitives: Vec<Arc<Primitive>>,
     sources: Vec<Slot>,
     approval: Arc<Approval>,
+    overrides: Arc<Overrides>,
+    #[cfg(feature = "client")]
+    lock: Option<Arc<lock::Lock>>,
 }
 
 impl Drop for Shared {
@@ -319,25 +346,25 @@ impl Shared {
 impl Default for Toolkit {
     /// Returns an empty toolkit with the default limits.
     fn default() -> Self {
-        Self::with_settings(Settings::default(), Approval::default())
+        Self::with_settings(Settings::default())
     }
 }
 
 impl Toolkit {
-    pub(crate) fn with_settings(settings: Settings, approval: Approval) -> Self {
-        let contents = Contents {
-            approval: Arc::new(approval),
-            ..Contents::default()
-        };
+    pub(crate) fn with_settings(settings: Settings) -> Self {
         let shared = Shared {
-            contents: Mutex::new(contents),
+            contents: Mutex::default(),
             generation: watch::Sender::new(0),
             memory: Memory::new(&settings.limits),
             settings,
             metrics: Arc::default(),
+            #[cfg(feature = "client")]
+            redactor: redaction::Redactor::default(),
             needed_headers: RwLock::default(),
             has_caller_sessions: AtomicBool::new(false),
             has_expiring_lists: AtomicBool::new(false),
+            #[cfg(feature = "client")]
+            has_lock: AtomicBool::new(false),
             sole_client: Arc::default(),
             #[cfg(feature = "oauth")]
             login_hosts: Arc::default(),
@@ -362,6 +389,7 @@ impl Toolkit {
             budgets: None,
             access: None,
             caller: None,
+            endpoint: None,
             task: None,
             is_for_model: false,
         }

@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 
 use super::resources::Primitive;
+use super::withheld::Withheld;
 use super::{Contents, Slot, Toolkit};
 use crate::auth::Caller;
 use crate::support::limits::millis;
@@ -25,8 +26,9 @@ pub(super) const RELIST_WAIT: Duration = Duration::from_secs(1);
 /// The sessions of all callers with one server.
 #[async_trait]
 pub(crate) trait CallerSessions: Send + Sync {
-    /// The start of the names of the server's tools and prompts.
-    fn prefix(&self) -> String;
+    /// Whether the server may list other tools for a caller than it does for the program.
+    #[cfg(feature = "client")]
+    fn may_list_more(&self) -> bool;
 
     /// What the session of `caller` has listed.
     fn lists_of(&self, caller: &Caller) -> OwnLists;
@@ -69,14 +71,15 @@ pub(super) struct CallerLists(Vec<(usize, OwnLists)>);
 pub(super) struct ShownSource<'a> {
     pub(super) slot: &'a Slot,
     pub(super) tools: Cow<'a, [Arc<dyn Tool>]>,
-    login_tool: Option<&'a Arc<dyn Tool>>,
     pub(super) primitives: Cow<'a, [Arc<Primitive>]>,
     pub(super) instructions: Option<&'a String>,
+    /// The tools that have been taken out of `tools`.
+    pub(super) withheld: Vec<Withheld>,
 }
 
 impl ShownSource<'_> {
     pub(super) fn tools(&self) -> impl Iterator<Item = &Arc<dyn Tool>> {
-        self.tools.iter().chain(self.login_tool)
+        self.tools.iter()
     }
 
     /// The primitive that reads any URI from this source, if it is an MCP server.
@@ -121,15 +124,14 @@ impl CallerLists {
         let shared = |slot: &'a Slot| ShownSource {
             slot,
             tools: Cow::Borrowed(&slot.tools),
-            login_tool: None,
             primitives: Cow::Borrowed(&slot.primitives),
             instructions: slot.instructions.as_ref(),
+            withheld: Vec::new(),
         };
         let mut sources: Vec<_> = contents.sources.iter().map(shared).collect();
 
         for (index, own) in &self.0 {
             let source = &mut sources[*index];
-            source.login_tool = own.login_tool.as_ref();
             if let Some(listing) = &own.listing {
                 source.tools = Cow::Borrowed(&listing.tools);
                 source.primitives = Cow::Borrowed(&listing.primitives);
@@ -138,6 +140,9 @@ impl CallerLists {
                 source.tools = Cow::default();
                 source.primitives = Cow::default();
                 source.instructions = None;
+            }
+            if let Some(tool) = &own.login_tool {
+                source.tools.to_mut().push(tool.clone());
             }
         }
         sources
@@ -234,17 +239,15 @@ impl Toolkit {
     fn usable_sessions(&self, name: Option<&str>) -> Vec<Arc<dyn CallerSessions>> {
         let contents = self.shared.contents.lock();
         let state = self.caller_state(&contents);
-        let is_usable = |sessions: &Arc<dyn CallerSessions>| {
-            let prefix = sessions.prefix();
-            match name {
-                Some(name) => name.starts_with(&prefix) && self.view.allows_name(name, &state),
-                None => self.view.may_show_server(&prefix, &state),
+        let overrides = &contents.overrides;
+        let is_usable = |slot: &&Slot| match name {
+            Some(name) => {
+                let old_name = overrides.old_name(name);
+                old_name.starts_with(&slot.prefix) && self.view.allows_name(name, old_name, &state)
             }
+            None => self.view.may_show_server(&slot.prefix, overrides, &state),
         };
-        let sessions = contents
-            .sources
-            .iter()
-            .filter_map(|slot| slot.sessions.clone());
-        sessions.filter(is_usable).collect()
+        let slots = contents.sources.iter().filter(is_usable);
+        slots.filter_map(|slot| slot.sessions.clone()).collect()
     }
 }

@@ -17,14 +17,14 @@ pub(super) struct CatalogKey {
     rules: Option<Vec<usize>>,
     /// Identifies what the caller's own sessions have listed.
     lists: Vec<(usize, Option<u64>, bool)>,
+    endpoint: Option<Arc<str>>,
 }
 
 /// What a catalog depends on, beside the toolkit's contents and the view.
 pub(super) struct CallerState {
     /// The rules of the app, if one serves the toolkit.
     pub(super) access: Option<Arc<Access>>,
-    /// The caller's rules. `None` means that no rules apply.
-    pub(super) grant: Option<Grant>,
+    pub(super) grant: Grant,
     pub(super) lists: CallerLists,
     key: CatalogKey,
 }
@@ -40,6 +40,7 @@ impl Toolkit {
         let mut key = CatalogKey {
             rules,
             lists: Vec::new(),
+            endpoint: self.endpoint.clone(),
         };
         if self.has_caller_sessions() {
             let contents = self.shared.contents.lock();
@@ -74,14 +75,15 @@ impl Toolkit {
     /// Returns what this view's caller is shown of `contents`, whose lock must be held.
     pub(super) fn caller_state(&self, contents: &Contents) -> CallerState {
         let (access, rules) = self.rules();
-        let grant = match (&access, &rules) {
-            (Some(access), Some(indices)) => Some(access.grant(indices)),
-            _ => None,
+        let grant = match &access {
+            Some(access) => access.grant(rules.as_deref(), self.endpoint.as_deref()),
+            None => Grant::default(),
         };
         let lists = CallerLists::of(self.caller.as_ref(), contents);
         let key = CatalogKey {
             rules,
             lists: lists.key(),
+            endpoint: self.endpoint.clone(),
         };
         CallerState {
             access,

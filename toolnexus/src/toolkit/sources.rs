@@ -11,6 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
+#[cfg(feature = "client")]
+use futures_util::future::BoxFuture;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -39,6 +41,8 @@ pub(crate) trait Expiring: Send + Sync {
 /// What a toolkit holds for one source.
 pub(super) struct Slot {
     pub(super) status: SourceStatus,
+    /// The start of the names of its tools. It is empty if they may have any name.
+    pub(super) prefix: String,
     pub(super) tools: Vec<Arc<dyn Tool>>,
     pub(super) primitives: Vec<Arc<Primitive>>,
     /// What the server says about how to use it.
@@ -61,6 +65,12 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    /// Whether a caller may be shown tools that the source does not list for the program.
+    #[cfg(feature = "client")]
+    pub(super) fn may_list_more(&self) -> bool {
+        self.sessions.as_ref().is_some_and(|it| it.may_list_more())
+    }
+
     /// Returns the status, with the latest stderr of a child process that is running.
     fn current_status(&self) -> SourceStatus {
         let mut status = self.status.clone();
@@ -76,6 +86,13 @@ impl Toolkit {
     pub fn status(&self) -> Vec<SourceStatus> {
         let contents = self.shared.contents.lock();
         contents.sources.iter().map(Slot::current_status).collect()
+    }
+
+    /// Returns the status of each source, with the start of the names of its tools.
+    pub(crate) fn status_and_prefixes(&self) -> Vec<(SourceStatus, String)> {
+        let contents = self.shared.contents.lock();
+        let describe = |slot: &Slot| (slot.current_status(), slot.prefix.clone());
+        contents.sources.iter().map(describe).collect()
     }
 
     /// Waits until each source has connected, or has failed at least once.
@@ -201,11 +218,13 @@ impl Toolkit {
 impl Toolkit {
     /// Adds a source, replacing one of the same name and kind.
     ///
-    /// If the source is enabled, `run` is spawned as its background task.
+    /// If the source is enabled, `run` is spawned as its background task. `prefix` starts the names
+    /// of its tools.
     pub(crate) fn attach<F>(
         &self,
         name: &str,
         source: Source,
+        prefix: String,
         is_enabled: bool,
         run: impl Fn(Link) -> F + Send + Sync + 'static,
     ) where
@@ -216,12 +235,8 @@ impl Toolkit {
         } else {
             SourceState::Disabled
         };
-        self.start_source(
-            name,
-            source,
-            state,
-            Arc::new(move |link| Box::pin(run(link))),
-        );
+        let run = Arc::new(move |link| -> BoxFuture<'static, ()> { Box::pin(run(link)) });
+        self.start_source(name, source, prefix, state, run);
     }
 
     /// Opens a new connection to the source with this name, in the background.
@@ -237,20 +252,28 @@ impl Toolkit {
         let mut matching = Vec::new();
         for slot in &self.shared.contents.lock().sources {
             if slot.status.name == name && slot.status.state != SourceState::Disabled {
-                matching.push((slot.status.source, slot.run.clone()));
+                matching.push((slot.status.source, slot.prefix.clone(), slot.run.clone()));
             }
         }
 
-        for (source, run) in &matching {
-            self.start_source(name, *source, SourceState::Connecting, run.clone());
+        let has_matched = !matching.is_empty();
+        for (source, prefix, run) in matching {
+            self.start_source(name, source, prefix, SourceState::Connecting, run);
         }
-        !matching.is_empty()
+        has_matched
     }
 
     /// Gives a source a new slot in `state`, and spawns its task if that state is `Connecting`.
     ///
     /// In a toolkit that has been closed, the state is `Closed` instead.
-    fn start_source(&self, name: &str, source: Source, state: SourceState, run: Arc<RunSource>) {
+    fn start_source(
+        &self,
+        name: &str,
+        source: Source,
+        prefix: String,
+        state: SourceState,
+        run: Arc<RunSource>,
+    ) {
         let stop = Arc::new(self.shared.closing.child_token());
         let state = if stop.is_cancelled() {
             SourceState::Closed
@@ -273,6 +296,7 @@ impl Toolkit {
         };
         let slot = Slot {
             status,
+            prefix,
             tools: Vec::new(),
             primitives: Vec::new(),
             instructions: None,

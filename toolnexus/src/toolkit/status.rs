@@ -46,12 +46,15 @@ pub enum SourceState {
     Connecting,
     /// The source is connected, and its tools can be called.
     Connected,
-    /// The source cannot be reached. It is retried with a growing delay.
+    /// The source cannot be reached. It is retried with a growing delay, or at its next call if it
+    /// starts on demand.
     Failed,
     /// The config turns the source off.
     Disabled,
     /// The toolkit was closed.
     Closed,
+    /// The server is not running. Its tools are listed, and a call starts it.
+    Idle,
 }
 
 impl SourceStatus {
@@ -71,6 +74,7 @@ impl std::fmt::Display for SourceState {
         f.pad(match self {
             Self::Connecting => "connecting",
             Self::Connected => "connected",
+            Self::Idle => "idle",
             Self::Failed => "failed",
             Self::Disabled => "disabled",
             Self::Closed => "closed",

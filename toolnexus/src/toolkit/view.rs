@@ -11,8 +11,9 @@ use parking_lot::{Mutex, RwLock};
 
 use super::shown::{CallerState, CatalogKey};
 use super::skills::Skills;
-use super::{Audit, Catalog, Filter, ToolHooks, ToolSearch, Toolkit, Wanted};
+use super::{Audit, Catalog, Filter, Overrides, ToolHooks, ToolSearch, Toolkit};
 use crate::support::carried::Carried;
+use crate::support::names::matches_any;
 use crate::tool::{AppBudgets, Context, Source, Tool, ToolSpec};
 
 /// Decides which part of the contents a `Toolkit` value shows, and caches the result.
@@ -76,32 +77,44 @@ impl View {
         if self.agent.is_some() && spec.source() == Source::Skill {
             return self.filters(state).all(|filter| filter.allows(spec.name()));
         }
-        let Some(former) = spec.former_name() else {
-            return self.allows_name(spec.name(), state);
-        };
-        // A tool does not escape a denial by being renamed.
-        let grant = state.grant.as_ref();
+        let is_excepted = |patterns: &[String]| spec.is_named_by(patterns);
         self.filters(state).all(|filter| filter.allows_tool(spec))
-            && grant.is_none_or(|grant| grant.allows_renamed_tool(spec.name(), former))
+            && (state.grant).allows_tool(spec.name(), spec.old_name(), is_excepted)
     }
 
-    /// Whether the filters and the access rules allow a tool of this name.
-    pub(super) fn allows_name(&self, name: &str, state: &CallerState) -> bool {
-        let grant = state.grant.as_ref();
-        self.filters(state).all(|filter| filter.allows(name))
-            && grant.is_none_or(|grant| grant.allows(Wanted::Tool(name)))
+    /// Whether the view would show a source's tool of this name, which would be `old_name` without
+    /// its override.
+    pub(super) fn allows_name(&self, name: &str, old_name: &str, state: &CallerState) -> bool {
+        let is_excepted =
+            |patterns: &[String]| matches_any(patterns, name) || matches_any(patterns, old_name);
+        let mut filters = self.filters_for_sources(state);
+        filters.all(|filter| filter.allows_either(name, old_name))
+            && state.grant.allows_tool(name, old_name, is_excepted)
     }
 
     /// Whether the view may show anything of the server whose names start with `prefix`.
-    pub(super) fn may_show_server(&self, prefix: &str, state: &CallerState) -> bool {
-        let grant = state.grant.as_ref();
-        let of_agent = self.agent.as_ref().map(|agent| &agent.shared);
-        let mut filters = self.filters(state).chain(of_agent);
+    pub(super) fn may_show_server(
+        &self,
+        prefix: &str,
+        overrides: &Overrides,
+        state: &CallerState,
+    ) -> bool {
+        let mut filters = self.filters_for_sources(state);
         let may_show_tools = filters.all(|filter| filter.may_allow_prefix(prefix))
-            && grant.is_none_or(|grant| grant.may_allow_tools(prefix));
-        let may_show_primitives =
-            self.agent.is_none() && grant.is_none_or(|grant| grant.may_allow_primitives(prefix));
-        may_show_tools || may_show_primitives
+            && state.grant.may_allow_tools(prefix);
+        let shows_renamed_tool = (overrides.renames())
+            .any(|(old, new)| old.starts_with(prefix) && self.allows_name(new, old, state));
+        let may_show_primitives = self.agent.is_none() && state.grant.may_allow_primitives(prefix);
+        may_show_tools || shows_renamed_tool || may_show_primitives
+    }
+
+    /// The filters that a source's tool must pass, which include that of the view's agent.
+    fn filters_for_sources<'a>(
+        &'a self,
+        state: &'a CallerState,
+    ) -> impl Iterator<Item = &'a Filter> {
+        let of_agent = self.agent.as_ref().map(|agent| &agent.shared);
+        self.filters(state).chain(of_agent)
     }
 
     /// The view's own filters, and the app's filter for MCP if that applies.
@@ -152,6 +165,7 @@ impl Toolkit {
     pub(super) fn for_program(&self) -> Self {
         Self {
             is_for_model: false,
+            endpoint: None,
             ..self.clone()
         }
     }
@@ -169,10 +183,11 @@ impl Toolkit {
     /// A member chooses its tools regardless of which ones its leader has, so the leader's filters
     /// are dropped. The limits on what their caller may use are kept.
     pub(crate) fn for_member(&self) -> Self {
-        self.with_view(View {
+        let view = View {
             hides_builtins: self.view.hides_builtins,
             ..View::default()
-        })
+        };
+        self.with_view(view).at_endpoint(None)
     }
 
     /// Returns a view without the built-in tools.

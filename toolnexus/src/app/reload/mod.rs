@@ -5,13 +5,14 @@
 //! order in which no step allows what neither the old config nor the new one does:
 //!
 //! 1. The sources that are gone, or that change along with the rules, are taken away.
-//! 2. The access rules and the approval rules are replaced, as one change.
+//! 2. The access rules, the approval rules, the overrides and the lock are replaced, as one change.
 //! 3. The tokens are replaced, which ends the streams of those who have lost theirs.
 //! 4. The sources that are new or have changed are started.
 
 mod watch;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -24,9 +25,9 @@ use crate::serve::admission::Admission;
 use crate::serve::policy::{Policy, PolicyParts};
 use crate::support::error::{Error, Problem, fail_on_fatal};
 use crate::support::limits::Limits;
-use crate::support::protected::protect_file;
+use crate::support::protected::protect_config;
 use crate::tool::Source;
-use crate::toolkit::{Approval, SourceState, Toolkit};
+use crate::toolkit::{Approval, Shaping, SourceState, Toolkit};
 
 const EMPTIED_RULE: &str = "an access rule has an empty list of `callers` or `scopes`, which \
     restricts nobody; remove the rule, or that key if it is to hold for all";
@@ -35,9 +36,7 @@ const EMPTIED_RULE: &str = "an access rule has an empty list of `callers` or `sc
 #[derive(Default)]
 pub(super) struct ConfigState {
     configs: Vec<Config>,
-    /// The limits and the approval rules from code, which the configs add to.
-    limits: Limits,
-    approval: Approval,
+    pub(super) code: FromCode,
     /// The fingerprints at start-up, when the settings that are never reloaded were read.
     at_start: Fingerprints,
     /// The files as they were before they were last read, so that an edit made during a reading is
@@ -45,6 +44,23 @@ pub(super) struct ConfigState {
     last_read: Mutex<Stamps>,
     /// The lock is held throughout a reload, so that reloads do not overlap.
     applied: Mutex<Applied>,
+}
+
+/// The settings from code and from the command line, with which those of the configs are combined.
+#[derive(Default)]
+pub(super) struct FromCode {
+    pub(super) limits: Limits,
+    pub(super) approval: Approval,
+    pub(super) shaping: Shaping,
+    pub(super) lock_flag: Option<PathBuf>,
+}
+
+impl FromCode {
+    pub(super) fn shaping_with(&self, loaded: &Loaded) -> Shaping {
+        let mut shaping = self.shaping.clone().and(loaded.settings.shaping.clone());
+        shaping.lock.path = self.lock_flag.clone().or(shaping.lock.path);
+        shaping
+    }
 }
 
 /// What the last reload has applied, and to which apps.
@@ -57,17 +73,15 @@ struct Applied {
 }
 
 impl ConfigState {
-    /// Reads the configs for the first time. `limits` and `approval` are those from code.
+    /// Reads the configs for the first time.
     pub(super) fn load(
         configs: Vec<Config>,
-        limits: Limits,
-        approval: Approval,
+        code: FromCode,
         problems: &mut Vec<Problem>,
     ) -> (Arc<Self>, Loaded) {
         let mut state = Self {
             configs,
-            limits,
-            approval,
+            code,
             ..Self::default()
         };
         let loaded = state.read(state.stamp_configs(), problems);
@@ -78,7 +92,7 @@ impl ConfigState {
         state.applied = Mutex::new(Applied {
             fingerprints: loaded.fingerprints.clone(),
             policy: loaded.settings.policy.clone(),
-            limits: loaded.settings.limits_over(state.limits.clone()),
+            limits: loaded.settings.limits_over(state.code.limits.clone()),
             apps: Vec::new(),
         });
         (Arc::new(state), loaded)
@@ -112,12 +126,14 @@ impl ConfigState {
         self.configs
             .iter()
             .filter_map(Config::path)
-            .for_each(protect_file);
+            .for_each(protect_config);
         // A file with a secret is known only once it has been read, unless it was read before.
         let last_read = self.last_read.lock().clone();
         let earlier = last_read.renewed();
         let loaded = config::load(&self.configs, problems);
-        for (path, stamp) in Stamps::of(loaded.secret_files()).0 {
+        let mut files = loaded.secret_files();
+        files.extend(self.code.shaping_with(&loaded).lock.path);
+        for (path, stamp) in Stamps::of(files).0 {
             let before = earlier.0.iter().find(|(known, _)| *known == path);
             stamps.0.push(before.cloned().unwrap_or((path, stamp)));
         }
@@ -177,6 +193,14 @@ fn broken_entries<'a>(loaded: &'a Loaded, applied: &Fingerprints) -> Vec<&'a str
     [servers, peers].concat()
 }
 
+/// Returns the names of the broken entries whose confinement has been edited. Any other broken
+/// entry keeps its old form, but these might then run with what their owner has just taken away.
+fn outdated_confinements<'a>(loaded: &'a Loaded, applied: &Fingerprints) -> Vec<&'a str> {
+    let mut names = changed_entries(&applied.confinements, &loaded.fingerprints.confinements);
+    names.retain(|name| loaded.usable_server(name).is_none());
+    names
+}
+
 /// Returns the fingerprints of what runs once `loaded` is applied. An entry that is broken keeps
 /// its old form, and so still counts as changed at the next reload.
 fn running_after(loaded: &Loaded, applied: &Fingerprints) -> Fingerprints {
@@ -189,6 +213,9 @@ fn running_after(loaded: &Loaded, applied: &Fingerprints) -> Fingerprints {
         ] {
             new.extend(old.get(name).map(|hash| (name.to_owned(), hash.clone())));
         }
+    }
+    for name in outdated_confinements(loaded, applied) {
+        running.servers.remove(name);
     }
     running
 }
@@ -235,15 +262,16 @@ struct NextPolicy {
 impl Toolkit {
     /// Reads the config files again, and applies their changes as a whole or not at all.
     ///
-    /// That covers the MCP servers, the A2A peers and the approval rules. For each app that serves
-    /// the toolkit it also covers `auth`, `access`, `operators`, `mcpServer.tools` and the rate
-    /// limits, and it ends the streams of the callers who lose their access. Other settings take
-    /// effect at the next start.
+    /// That covers the MCP servers, the A2A peers, the approval rules, the overrides, the lock file
+    /// and the redaction. For each app that serves the toolkit it also covers `auth`, `access`,
+    /// `endpoints`, `operators`, `mcpServer.tools` and the rate limits, and it ends the streams of
+    /// the callers who lose their access. Other settings take effect at the next start.
     ///
-    /// The toolkit also does this by itself whenever a config file changes, or a file that one of
-    /// its secrets is read from. Calls in flight finish on their old connections, and sources that
-    /// have failed are retried at once. If a single entry is broken and the rules are unchanged,
-    /// its source keeps running as it was.
+    /// The toolkit also does this by itself whenever a config file changes, or the lock file, or a
+    /// file that one of its secrets is read from. Calls in flight finish on their old connections,
+    /// and sources that have failed are retried at once. If a single entry is broken and the rules
+    /// are unchanged, its source keeps running as it was, unless the edit is to its sandbox or to
+    /// what it inherits.
     ///
     /// It blocks while it reads the files, so async code should call it in `spawn_blocking`.
     ///
@@ -269,8 +297,10 @@ impl Toolkit {
         }
 
         let loaded = state.read_again(&applied.fingerprints)?;
-        let limits = loaded.settings.limits_over(state.limits.clone());
+        let limits = loaded.settings.limits_over(state.code.limits.clone());
         let policies = applied.next_policies(&loaded.settings, &limits)?;
+        let shaping = state.code.shaping_with(&loaded).prepare();
+        let shaping = shaping.map_err(Error::setup)?;
 
         let old = &applied.fingerprints;
         let new = &loaded.fingerprints;
@@ -283,13 +313,19 @@ impl Toolkit {
             loaded.usable_server(name).is_some()
                 && old.server_limits.get(name) != new.server_limits.get(name)
         };
+        let unconfined = outdated_confinements(&loaded, old);
+        self.detach(|status| status.source == Source::Mcp && unconfined.contains(&&*status.name));
         let servers = self.take_away(Source::Mcp, &old.servers, &new.servers, |name| {
             has_new_policy || has_new_limits(name)
         });
         let peers = self.take_away(Source::A2a, &old.peers, &new.peers, |_| has_new_policy);
 
-        let approval = state.approval.clone().and(loaded.settings.approval.clone());
-        self.change_policy(approval, || {
+        let approval = state
+            .code
+            .approval
+            .clone()
+            .and(loaded.settings.approval.clone());
+        self.change_policy(approval, shaping, || {
             for next in &policies {
                 next.admission.apply_access(&next.policy);
             }

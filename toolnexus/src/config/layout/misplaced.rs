@@ -5,13 +5,24 @@
 
 use super::shape::{is_server, resembles_server};
 use crate::config::report::Report;
+use crate::config::tool_settings::misplaced_overrides;
 use crate::config::tree::{Member, normalize};
 use crate::support::messages::quoted;
 
 /// How many levels below the top one are searched.
 const MAX_DEPTH: usize = 4;
 /// The settings that restrict or record what callers do.
-const POLICY_KEYS: [&str; 5] = ["auth", "approval", "access", "audit", "limits"];
+const POLICY_KEYS: [&str; 9] = [
+    "auth",
+    "approval",
+    "access",
+    "audit",
+    "limits",
+    "overrides",
+    "endpoints",
+    "lock",
+    "redact",
+];
 
 /// Reports a fatal error for each key such as `toolnexus.auth`, and for each nested `toolnexus`
 /// block that has one of [`POLICY_KEYS`].
@@ -64,6 +75,24 @@ pub(super) fn is_policy(member: &Member) -> bool {
         "auth" => member.has_any(&["tokens", "jwt"]),
         "access" => member.items().iter().any(is_rule),
         "approval" | "approvals" => member.has_any(&["rules", "tools", "destructive"]),
+        "overrides" => !misplaced_overrides(member).is_empty(),
+        "endpoints" => member
+            .members()
+            .iter()
+            .any(|endpoint| endpoint.has("tools")),
+        "lock" => member.text().is_some_and(|path| path.contains("toolnexus")),
+        "redact" => member.has("patterns"),
         _ => false,
+    }
+}
+
+/// Reports the overrides in `tools`, which is at the top level or in `mcpServer`.
+pub(in crate::config) fn report_overrides(tools: &Member, report: &mut Report<'_>) {
+    for misplaced in misplaced_overrides(tools) {
+        if misplaced.restricts {
+            report.fatal(misplaced.offset, misplaced.message);
+        } else {
+            report.warning(misplaced.offset, misplaced.message);
+        }
     }
 }

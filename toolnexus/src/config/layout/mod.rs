@@ -11,14 +11,17 @@ use std::path::Path;
 
 use hashlink::LinkedHashMap;
 use misplaced::refuse_misplaced;
+pub(super) use misplaced::report_overrides;
 use shape::{
     contains_server, is_agent_setting, is_bare_server, is_clearly_server, is_close_to, is_foreign,
     is_peer, is_server, resembles_server,
 };
 
+use super::confinement::FileSandbox;
 use super::report::Report;
 use super::tree::{Member, Node, normalize};
 use crate::support::messages::{did_you_mean, quoted};
+use crate::support::names::wildcard_match;
 
 /// The normalized keys of wrappers.
 const WRAPPER_KEYS: [&str; 4] = ["mcpservers", "servers", "contextservers", "ampmcpservers"];
@@ -43,7 +46,8 @@ pub(super) struct Layout<'a> {
     /// The only servers that may be used, if the file has such a list.
     allowed: Option<Vec<&'a str>>,
     /// The servers that a list in the file turns off.
-    excluded: Vec<&'a str>,
+    pub(super) excluded: Vec<&'a str>,
+    pub(super) sandbox: FileSandbox<'a>,
 }
 
 /// Finds the entries and the settings under `root`, the tree of the file at `path`.
@@ -75,17 +79,15 @@ pub(super) fn find<'a>(root: &'a Member, path: &Path, report: &mut Report<'_>) -
 }
 
 impl<'a> Layout<'a> {
-    /// Whether a list elsewhere in the file turns off the server called `name`.
-    pub(super) fn disables(&self, name: &str) -> bool {
-        let is_allowed = self
-            .allowed
-            .as_ref()
-            .is_none_or(|allowed| allowed.contains(&name));
-        !is_allowed || self.excluded.contains(&name)
+    /// Whether the file has a list of the only servers to use, which lacks the one called `name`.
+    pub(super) fn leaves_out(&self, name: &str) -> bool {
+        let lacks = |allowed: &Vec<&str>| !allowed.iter().any(|it| wildcard_match(it, name));
+        self.allowed.as_ref().is_some_and(lacks)
     }
 
     /// Reads the wrappers under `parent`, and the lists that turn servers on and off.
     fn find_wrappers(&mut self, parent: &'a Member, report: &mut Report<'_>) {
+        self.sandbox.add(parent);
         for member in parent.members() {
             // A server can have a name such as `servers` or `settings`.
             let is_single_server = is_server(member) && !member.members().iter().all(is_server);
@@ -145,14 +147,11 @@ impl<'a> Layout<'a> {
 
         for project in projects.members() {
             let servers = project.get("mcpServers").map(Member::members);
-            if servers.unwrap_or_default().is_empty() {
-                continue;
-            }
-
             let project_dir = Path::new(&project.key).canonicalize().ok();
             if project_dir.is_some() && project_dir == working_dir {
+                // A project with no servers of its own may still turn the user's off.
                 self.find_wrappers(project, report);
-            } else {
+            } else if !servers.unwrap_or_default().is_empty() {
                 report.warning(
                     project.offset,
                     format_args!(
@@ -253,6 +252,8 @@ impl<'a> Layout<'a> {
                     quoted(&member.key)
                 ),
             );
+        } else if member.is("tools") {
+            misplaced::report_overrides(member, report);
         } else if misplaced::is_policy(member) {
             report.fatal(
                 member.offset,

@@ -8,10 +8,12 @@ use serde_json::Value;
 
 use super::auth::{Auth, Texts};
 use super::llm::Llm;
+use super::shaping::{LockBlock, OrShort, OverrideSettings, RedactBlock};
 use super::sources::{Api, BuiltinSettings, Http, Search, SubAgent};
 use crate::auth::Group;
 use crate::llm::BudgetSettings;
 use crate::support::limits::Limits;
+use crate::toolkit::endpoint::McpEndpoint;
 use crate::toolkit::{ApprovalRule, Filter, Rule};
 
 /// The settings of toolnexus itself.
@@ -36,6 +38,16 @@ pub(in crate::config) struct Settings {
     pub(super) builtins: Option<BuiltinSettings>,
     /// A search in place of a large toolkit's tools.
     pub(super) tool_search: Option<Search>,
+    /// Changes to single tools, by the name under which each would be served.
+    pub(super) overrides: BTreeMap<String, OverrideSettings>,
+    /// Parts of the toolkit, each served at `/mcp/{name}`.
+    pub(super) endpoints: BTreeMap<String, McpEndpoint>,
+    /// The file in which the command `lock` records the definition of every tool.
+    #[schemars(with = "Option<OrShort<LockBlock, String>>")]
+    pub(super) lock: Option<LockBlock>,
+    /// What to keep out of results, beside the secrets that this config expands.
+    #[schemars(with = "Option<OrShort<RedactBlock, Vec<String>>>")]
+    pub(super) redact: Option<RedactBlock>,
     /// Who may call.
     pub(super) auth: Option<Auth>,
     /// What each caller may use. With no rules, everything.

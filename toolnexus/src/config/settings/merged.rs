@@ -12,10 +12,10 @@ use super::builtins;
 use super::deserialize::{deserialize, deserialize_lenient, refuse_duplicate_keys};
 use super::llm::Llm;
 use super::sources::{Search, Sources};
-use crate::config::filter;
 use crate::config::report::Report;
 use crate::config::tree::Member;
 use crate::config::vars::vars_for;
+use crate::config::{filter, layout, templates};
 use crate::llm::BudgetSettings;
 use crate::serve::a2a::CardKey;
 use crate::serve::policy::PolicyParts;
@@ -24,7 +24,7 @@ use crate::support::messages::quoted;
 use crate::support::process::withhold;
 use crate::support::vars::Vars;
 use crate::tasks::store::Location;
-use crate::toolkit::Approval;
+use crate::toolkit::{Approval, Shaping};
 
 const A2A_KEYS: [&str; 8] = [
     "name",
@@ -50,6 +50,9 @@ pub(crate) struct Merged {
     pub(crate) sources: Sources,
     pub(crate) search: Option<Search>,
     pub(crate) policy: PolicyParts,
+    pub(crate) shaping: Shaping,
+    /// The variables that peers, HTTP tools and APIs read, each with the name of one that does.
+    pub(crate) source_variables: Vec<(String, String)>,
     /// Whether an access rule has an empty list of `callers` or `scopes`. The first release took
     /// that to restrict nobody, so it cannot stop start-up.
     pub(crate) has_emptied_rule: bool,
@@ -100,6 +103,7 @@ impl Merged {
             if block.is("toolnexus") {
                 let vars = vars_for(path);
                 self.read_toolnexus(block, &vars, report);
+                self.shaping.secrets.push(vars.expanded.clone());
                 self.secret_files.extend(vars.files_read());
             } else if block.is("builtins") {
                 builtins::read(block, &mut self.sources, report);
@@ -113,6 +117,12 @@ impl Merged {
                 self.policy.mcp_tools = filter.unwrap_or_default();
             }
         }
+    }
+
+    /// Records the variables that the entry of a peer, an HTTP tool or an API reads.
+    pub(in crate::config) fn note_variables(&mut self, entry: &Member) {
+        let names = templates::variables(entry).into_iter();
+        (self.source_variables).extend(names.map(|name| (name, entry.key.clone())));
     }
 
     fn read_a2a(&mut self, block: &Member, vars: &Vars, report: &mut Report<'_>) {
@@ -164,6 +174,13 @@ impl Merged {
     ) -> Result<(), String> {
         self.merge_serving(&settings, vars)?;
         self.merge_policy(&mut settings, member, vars)?;
+        self.merge_shaping(&mut settings, vars)?;
+        if member.is("http") || member.is("openapi") {
+            member
+                .members()
+                .iter()
+                .for_each(|it| self.note_variables(it));
+        }
         if settings.limits.is_some() {
             for limit in member.members() {
                 self.limits.insert(limit.key.clone(), limit.to_value());
@@ -253,6 +270,8 @@ fn expand_shorthand(member: &Member) -> Value {
         }
         ("cardKeys", Value::String(key)) => json!([{ "privateKey": key }]),
         ("cardKeys", key @ Value::Object(_)) => json!([key]),
+        ("lock", Value::String(file)) => json!({ "file": file }),
+        ("redact", patterns @ Value::Array(_)) => json!({ "patterns": patterns }),
         ("audit", Value::Bool(enabled)) => json!({ "enabled": enabled }),
         // An empty block is refused, whereas `null` would silently mean no authentication.
         ("auth", Value::Null) => json!({}),
@@ -294,6 +313,12 @@ fn read_mcp_server(block: &Member, report: &mut Report<'_>) -> Option<McpServerB
         return None;
     }
 
+    for tools in ["tools", "overrides"]
+        .iter()
+        .filter_map(|key| block.get(key))
+    {
+        layout::report_overrides(tools, report);
+    }
     let mut server: McpServerBlock = deserialize_lenient(block, &MCP_SERVER_KEYS, report)?;
     if let Some(tools) = block.get("tools")
         && !server.tools.is_null()

@@ -15,6 +15,7 @@ mod deserialize;
 mod llm;
 mod merged;
 mod policy;
+mod shaping;
 mod sources;
 
 #[cfg(feature = "cli")]

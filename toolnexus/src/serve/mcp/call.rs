@@ -8,6 +8,7 @@ use super::replay::CallState;
 use super::request::{Request, required};
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
+use crate::tool::ErrorKind;
 use crate::tool::journal::TaskNeed;
 
 impl Service {
@@ -18,10 +19,14 @@ impl Service {
     ) -> Result<String, RpcError> {
         let name = required(request.params.name.as_deref(), "name")?;
         self.toolkit.list_if_missing(name, &client.caller).await;
-        let tool = self
-            .toolkit
-            .find_for(name, &client.caller)
-            .map_err(|error| RpcError::invalid_params(error.message()))?;
+        let tool = match self.toolkit.find_for(name, &client.caller) {
+            Ok(tool) => tool,
+            // The request is right, and it is the model that should learn why it cannot be served.
+            Err(error) if error.kind() == ErrorKind::Unavailable => {
+                return Ok(self.call_result(request, Err(error).into(), None));
+            }
+            Err(error) => return Err(RpcError::invalid_params(error.message())),
+        };
 
         let supports_tasks = request.capabilities(client).tasks;
         let spec = tool.spec();

@@ -24,6 +24,7 @@ use crate::serve::admission::{Admission, HeldPermit, Refused, with_status_header
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcError};
 use crate::support::memory;
+use crate::support::messages::{did_you_mean, quoted};
 use crate::support::net::reply;
 use crate::toolkit::Wanted;
 use crate::wire::mcp::{MISSING_CAPABILITY, headers};
@@ -31,6 +32,8 @@ use crate::wire::mcp::{MISSING_CAPABILITY, headers};
 struct Endpoint {
     service: Arc<Service>,
     admission: Arc<Admission>,
+    /// Its name below `/mcp`, unless it is `/mcp` itself.
+    name: Option<Arc<str>>,
 }
 
 /// A JSON-RPC error that is sent with an HTTP error status.
@@ -81,7 +84,25 @@ enum Posted {
 /// The handler for `/mcp`.
 pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
     let admission = service.admission.clone();
-    any(handle).with_state(Arc::new(Endpoint { service, admission }))
+    any(handle).with_state(Arc::new(Endpoint {
+        service,
+        admission,
+        name: None,
+    }))
+}
+
+/// The handler for `/mcp/{endpoint}`.
+pub(crate) fn endpoint_route(service: Arc<Service>) -> MethodRouter {
+    any(async move |request: axum::extract::Request| {
+        let path = request.uri().path().trim_end_matches('/');
+        let name = path.rsplit('/').next().map(Arc::from);
+        let endpoint = Endpoint {
+            service: service.at_endpoint(name.clone()),
+            admission: service.admission.clone(),
+            name,
+        };
+        handle(State(Arc::new(endpoint)), request).await
+    })
 }
 
 async fn handle(
@@ -92,6 +113,7 @@ async fn handle(
     let admission = &endpoint.admission;
     let caller = admission.admit(&parts).await?;
     admission.check_scopes(&parts, &caller, Wanted::Anything)?;
+    endpoint.check_exists()?;
     let permit = admission.permit(&parts, &caller, Some(&mut body))?;
 
     let held = permit.share();
@@ -108,6 +130,19 @@ async fn handle(
 }
 
 impl Endpoint {
+    fn check_exists(&self) -> Result<(), Refused> {
+        let Some(name) = &self.name else {
+            return Ok(());
+        };
+        let endpoints = &self.admission.policy().access.endpoints;
+        if endpoints.contains_key(&**name) {
+            return Ok(());
+        }
+        let hint = did_you_mean(name, endpoints.keys().map(String::as_str));
+        let message = format!("there is no endpoint {}{hint}", quoted(name));
+        Err(Refused::new(StatusCode::NOT_FOUND, message))
+    }
+
     fn get_or_delete(&self, parts: &Parts, caller: &Caller) -> Result<Response, Rejection> {
         match (&parts.method, self.session(&parts.headers, caller)?) {
             (&Method::GET, Some(session)) => self.open_stream(parts, &session, caller),

@@ -97,6 +97,13 @@ impl Service {
         })
     }
 
+    /// Returns the server with only what the endpoint `name` has, or with everything.
+    pub(super) fn at_endpoint(&self, name: Option<Arc<str>>) -> Arc<Self> {
+        let mut service = self.clone();
+        service.toolkit = service.toolkit.at_endpoint(name);
+        Arc::new(service)
+    }
+
     /// Returns the tool, prompt or resource that `request` names, if this server has it and
     /// `for_caller`, which is one caller's view of the server, does not.
     pub(super) fn hidden_from<'a>(

@@ -1,10 +1,12 @@
 //! The public settings of the MCP server.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::auth::Caller;
 use crate::tool::Outcome;
+use crate::toolkit::endpoint::McpEndpoint;
 use crate::toolkit::{Filter, ToolSearch};
 
 /// The settings of the MCP server at `/mcp` and on stdio.
@@ -25,6 +27,7 @@ pub struct McpProfile {
     pub(crate) name: Option<String>,
     pub(crate) version: Option<String>,
     pub(crate) tools: Filter,
+    pub(crate) endpoints: BTreeMap<String, McpEndpoint>,
     pub(crate) search: Option<ToolSearch>,
     pub(super) instructions: String,
     pub(super) page_size: Option<usize>,
@@ -79,6 +82,13 @@ impl McpProfile {
             tools: filter,
             ..self
         }
+    }
+
+    /// Also serves a part of the toolkit at `/mcp/{name}`. An endpoint of the same name in the
+    /// config replaces it.
+    pub fn endpoint(mut self, name: impl Into<String>, endpoint: McpEndpoint) -> Self {
+        self.endpoints.insert(name.into(), endpoint);
+        self
     }
 
     /// Lists a tool search in place of the tools when there are too many of them.

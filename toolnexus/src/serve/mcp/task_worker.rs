@@ -152,15 +152,15 @@ impl Service {
     }
 
     fn origin_for(self: &Arc<Self>, caller: Caller, requester: Requester) -> Origin {
-        let worker = Arc::new(CallWorker {
-            service: self.clone(),
-            requester,
-        });
+        // A task has been admitted at one endpoint, and may be answered or resumed through another.
+        let service = self.at_endpoint(None);
+        let toolkit = service.toolkit.clone();
+        let worker = Arc::new(CallWorker { service, requester });
         Origin::new(
             Scope::new(&caller, None, Scope::MCP_AGENT),
             caller,
             worker,
-            self.toolkit.clone(),
+            toolkit,
         )
     }
 }

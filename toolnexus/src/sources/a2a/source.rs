@@ -50,10 +50,16 @@ impl Toolkit {
             message_bytes: self.settings().limits.message_bytes,
             ..peer.into()
         };
+        for (header, template) in &peer.headers {
+            peer.vars.note_secrets_in(header, template);
+        }
+        self.redact_secrets(&peer.vars.expanded);
         let name = peer.name.clone();
         let memory = self.memory().clone();
         let served_peers = self.served_peers().clone();
-        self.attach(&name, Source::A2a, peer.enabled, move |link| {
+        // Its tools are named after its card, which has not been read yet.
+        let prefix = String::new();
+        self.attach(&name, Source::A2a, prefix, peer.enabled, move |link| {
             let stop = link.stop();
             let source = PeerSource {
                 served: served_peers.add(&peer, stop.clone()),

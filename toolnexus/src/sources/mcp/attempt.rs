@@ -14,7 +14,7 @@ use super::remote_tool::{Call, Halt};
 use super::request::RequestOptions;
 use super::router::UNROUTED;
 use super::signals::{ServerQuestion, Signal};
-use super::upstream::HeldCall;
+use super::upstream::{HeldCall, Upstream};
 use crate::sources::timeout::within;
 use crate::support::budget::Reservation;
 use crate::support::ids::new_id;
@@ -36,9 +36,8 @@ impl Call<'_> {
     /// call without it. If the server refuses its headers, the tool's schema may have changed, so
     /// it is sent once more with those of the present schema.
     pub(super) async fn attempt(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
-        // Starting a caller's own session has its own timeouts, and does not count against the
-        // call's.
-        if self.upstream.owner.is_some() {
+        // Starting a session has its own timeouts, and does not count against the call's.
+        if self.upstream.starts_on_demand() {
             self.upstream.connection().await?;
         }
 
@@ -102,6 +101,11 @@ impl Call<'_> {
 
         let send_once = async || {
             let connection = self.upstream.connection().await?;
+            if self.list == List::Tools {
+                let Upstream { lock, server, .. } = &**self.upstream;
+                let checked = lock.check(&server.name, self.spec, cx.caller());
+                checked.map_err(|error| Fault::Withheld(error.to_string()))?;
+            }
             let mut params = Cow::Borrowed(params);
             // A legacy server runs a call as a task only if the request asks for that.
             if self.spec.is_long_running() && !connection.is_modern() {

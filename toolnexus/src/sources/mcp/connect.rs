@@ -177,12 +177,12 @@ impl OpenTransport {
             return (fault, Vec::new());
         };
         drop(stdin);
-        let (status, stderr) = process.end().await;
+        let (ending, stderr) = process.end().await;
         drop(tasks);
 
         let child_ended_first = matches!(fault, Fault::Closed(_));
-        if child_ended_first && let Some(status) = status {
-            return (Fault::Closed(format!("it ended ({status})")), stderr);
+        if child_ended_first && let Some(ending) = ending {
+            return (Fault::Closed(ending), stderr);
         }
         (fault, stderr)
     }

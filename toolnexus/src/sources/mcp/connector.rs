@@ -230,10 +230,12 @@ impl Connector {
         self.publish(&connection, &greeting, on_lists).await?;
         self.working_mode = Some(mode);
 
+        let (upstream, availability) = (self.upstream.clone(), self.availability.clone());
         let ping_timeout = self.upstream.server.timeout.max(MIN_PING_TIMEOUT);
         tokio::select! {
             fault = transport.lost() => Err(fault),
             fault = unresponsive(&connection, ping_timeout) => Err(fault),
+            () = upstream.until_idle(&availability) => Err(Fault::Idle),
             never = self.follow_changes(&connection, &greeting, on_lists) => Ok(never),
         }
     }
@@ -332,7 +334,7 @@ impl Connector {
     fn answer_waiting_calls(&self, availability: Availability) {
         // Those who have asked for a connection so far get this answer, and need no further
         // attempt.
-        if self.upstream.owner.is_some() {
+        if self.upstream.starts_on_demand() {
             self.upstream.connection_needed.notified().now_or_never();
         }
         self.availability.send_replace(availability);

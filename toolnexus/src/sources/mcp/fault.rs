@@ -45,6 +45,12 @@ pub(super) enum Fault {
     #[cfg(feature = "oauth")]
     #[error("it needs a caller's bearer token to exchange, or else `oauth.subjectToken`")]
     NoCallerToken,
+    /// The connection was closed because nothing had used it for a while.
+    #[error("it was stopped, since it was idle")]
+    Idle,
+    /// The request was not sent, because the tool is no longer what the lock file has.
+    #[error("{0}")]
+    Withheld(String),
     /// The request timed out. It may have run.
     #[error("it did not answer within {0:?}; raise its `timeout` if it needs longer")]
     Timeout(std::time::Duration),
@@ -108,6 +114,9 @@ impl From<TimedOut> for Fault {
 impl McpServer {
     /// Converts a fault to the error that the tool's caller sees, with secrets redacted.
     pub(super) fn error(&self, fault: Fault) -> ToolError {
+        if let Fault::Withheld(message) = fault {
+            return ToolError::of(ErrorKind::Unavailable, message);
+        }
         let kind = match &fault {
             Fault::Rpc(error) if error.code == INVALID_PARAMS => ErrorKind::InvalidArguments,
             Fault::Rpc(_) | Fault::Interrupted(_) | Fault::Invalid(_) => ErrorKind::Failed,

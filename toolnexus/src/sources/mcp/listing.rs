@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::McpServer;
 use super::connection::Connection;
 use super::fault::Fault;
 use super::handshake::Greeting;
@@ -14,11 +13,13 @@ use super::pages::{Entry, ListReader};
 use super::relay::ServerRelay;
 use super::remote_tool::RemoteTool;
 use super::sessions::Sessions;
-use super::upstream::Upstream;
+use super::upstream::{Blueprint, Upstream};
+use super::{McpServer, host_rules};
 use crate::support::json::to_json;
 use crate::support::jsonrpc::METHOD_NOT_FOUND;
 use crate::support::messages::quoted;
 use crate::tool::{Tool, ToolSpec};
+use crate::toolkit::lock::LockedSource;
 use crate::toolkit::resources::{List, Primitive};
 use crate::toolkit::{Connected, StderrTail};
 
@@ -39,6 +40,37 @@ pub(super) struct Lists {
 }
 
 impl Lists {
+    /// Returns what a server that is not running provides, by what the lock file has of it.
+    pub(super) fn from_lock(
+        locked: &LockedSource,
+        blueprint: &Blueprint,
+        sessions: &Arc<dyn Sessions>,
+    ) -> Connected {
+        let mut tools = Vec::new();
+        for (name, mut definition) in locked.tools.clone() {
+            definition.insert("name".into(), name.as_str().into());
+            tools.push(Entry { name, definition });
+        }
+        let server = &blueprint.server;
+        let lists = Self {
+            tools,
+            primitives: Vec::new(),
+            mirrors_headers: false,
+            protocol: "MCP, listed from the lock file".into(),
+            instructions: locked.instructions.clone(),
+            is_stateful: !server.is_remote(),
+            has_resources: false,
+            links: blueprint.links.clone(),
+            time_to_live: None,
+            stderr: None,
+        };
+        Connected {
+            // The file has only the tools that have passed the filter, so that cannot be judged.
+            warnings: server.sandbox_warnings(),
+            ..lists.into_connected(server, sessions)
+        }
+    }
+
     /// Leaves out the resources, which may be the data of whoever listed them.
     pub(super) fn without_resources(mut self) -> Self {
         self.primitives.retain(|(list, _)| *list == List::Prompts);
@@ -59,19 +91,23 @@ impl Lists {
     /// Turns the entries that pass the filter of `server` into tools and primitives, which run in
     /// `sessions`.
     pub(super) fn into_connected(
-        self,
+        mut self,
         server: &McpServer,
         sessions: &Arc<dyn Sessions>,
     ) -> Connected {
+        // The lock file is sorted, and the list must not change when the server starts.
+        if server.is_lazy {
+            self.tools.sort_by(|one, other| one.name.cmp(&other.name));
+        }
         let names: Vec<_> = self.tools.iter().map(|entry| &entry.name).collect();
-        let warnings = server.tools.warnings(&names);
+        let warnings = [server.tools.warnings(&names), server.sandbox_warnings()].concat();
 
         let mut skipped = Vec::new();
         let mut specs = Vec::new();
         let mut unserved = Vec::new();
         for Entry { name, definition } in self.tools {
-            let spec = ToolSpec::from_definition(server.qualify(&name), definition);
-            if !server.tools.allows(&name) {
+            let mut spec = ToolSpec::from_definition(server.qualify(&name), definition);
+            if !server.tools.allows(&name) || !host_rules::admit(&server.host_rules, &mut spec) {
                 unserved.extend(spec.bare_name().map(str::to_owned));
             } else if let (true, Err(cause)) = (self.mirrors_headers, &spec.header_arguments) {
                 let name = quoted(spec.name());

@@ -9,6 +9,7 @@ use super::McpServer;
 use super::fault::Fault;
 use super::oauth::{LOGIN_TIMEOUT, Login, Progress};
 use super::sessions::{Lease, Sessions};
+use crate::support::names::login_tool_name;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{
     Answer, Arguments, Context, ErrorKind, FnTool, Hint, Request, RequestKind, Resumption, Source,
@@ -31,6 +32,13 @@ pub(super) struct LoginStep<'a> {
     cx: &'a Context,
 }
 
+impl McpServer {
+    /// The name of the tool for logging in. It has the server's name even if no other does.
+    pub(super) fn login_tool_name(&self) -> String {
+        login_tool_name(&self.name, &self.qualify(""))
+    }
+}
+
 /// The tool `login`, which is offered while a server needs one.
 pub(super) fn tool(server: &McpServer, sessions: Arc<dyn Sessions>) -> Arc<dyn Tool> {
     let description = format!(
@@ -39,7 +47,7 @@ pub(super) fn tool(server: &McpServer, sessions: Arc<dyn Sessions>) -> Arc<dyn T
         server.name
     );
     let code = json!({ "type": "string", "description": CODE_DESCRIPTION });
-    let name = server.qualify("login");
+    let name = server.login_tool_name();
     let spec = ToolSpec::new(&name, description)
         .with_input_schema(json!({ "type": "object", "properties": { "code": code } }))
         .with_source(Source::Mcp)
@@ -77,7 +85,7 @@ impl<'a> LoginStep<'a> {
         }
         if !self.cx.can_ask(RequestKind::Authorization) {
             let cure = match self.lease.usage {
-                Some(_) => format!("call `{}`", self.server.qualify("login")),
+                Some(_) => format!("call `{}`", self.server.login_tool_name()),
                 None => format!("run `login {name}`"),
             };
             return self.failure(format!("it needs a login; {cure}"));
@@ -121,7 +129,7 @@ impl<'a> LoginStep<'a> {
     /// Returns the error that suspends the call on the code, which `earlier` has not given.
     fn ask_for_code(&self, earlier: &Request, round: usize) -> ToolError {
         if !self.cx.can_ask(RequestKind::Input) {
-            let tool = self.server.qualify("login");
+            let tool = self.server.login_tool_name();
             return self.failure(format!(
                 "to finish the login, call `{tool}` with the code that the browser shows"
             ));

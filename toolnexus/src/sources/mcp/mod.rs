@@ -13,10 +13,11 @@
 //!
 //! | Layer, from the bottom | Modules |
 //! |---|---|
-//! | Settings and errors | `settings`, `oauth_settings`, `fault`, `forwarded` |
+//! | Settings | `host_rules`, `sandbox`, `settings`, `oauth_settings`, `launch` |
+//! | Errors and headers | `fault`, `forwarded` |
 //! | Below a connection | `oauth`, `verify`, `http`, `event_stream`, `signals`, `router` |
 //! | One connection | `connection`, `stdout`, `exchange`, `request` |
-//! | What a session keeps | `links`, `freshness`, `upstream`, `sessions` |
+//! | What a session keeps | `links`, `freshness`, `upstream`, `demand`, `sessions` |
 //! | One session | `sole_client`, `connect`, `handshake`, `notifications` |
 //! | Parts of a call | `remote_tool`, `answers`, `polling`, `result`, `task`, `legacy_task` |
 //! | One call | `relay`, `pages`, `listing`, `attempt`, `login`, `visit`, `call` |
@@ -30,13 +31,16 @@ mod caller_lists;
 mod connect;
 mod connection;
 mod connector;
+mod demand;
 mod event_stream;
 mod exchange;
 mod fault;
 mod forwarded;
 mod freshness;
 mod handshake;
+mod host_rules;
 mod http;
+mod launch;
 mod legacy_task;
 mod links;
 mod listing;
@@ -55,6 +59,7 @@ mod remote_tool;
 mod request;
 mod result;
 mod router;
+mod sandbox;
 mod sessions;
 mod settings;
 mod signals;
@@ -71,13 +76,18 @@ use std::sync::Arc;
 use crate::tool::Source;
 use crate::toolkit::Toolkit;
 
+#[cfg(feature = "config")]
+pub(crate) use host_rules::{HostRules, Verdict};
 #[cfg(all(feature = "oauth", feature = "builtins"))]
 pub(crate) use oauth::token_folder;
 #[cfg(feature = "oauth")]
 pub(crate) use oauth_settings::Grant;
 #[cfg(feature = "oauth")]
 pub use oauth_settings::OAuth;
+pub use sandbox::Sandbox;
 pub use settings::McpServer;
+#[cfg(feature = "testing")]
+pub(crate) use settings::Naming;
 pub(crate) use settings::{Remote, Transport};
 
 impl Toolkit {
@@ -91,19 +101,29 @@ impl Toolkit {
     /// Panics if called outside a tokio runtime.
     pub fn add_server(&self, server: McpServer) {
         self.need_headers(server.needed_headers());
+        server.note_secrets();
+        self.redact_secrets(&server.vars.expanded);
+        #[cfg(feature = "oauth")]
+        if server.sandbox.is_some()
+            && let Some(folder) = oauth::token_folder()
+        {
+            crate::support::protected::protect(&folder);
+        }
 
         let name = server.name.clone();
+        let prefix = server.qualify("");
         let is_enabled = server.enabled;
         let blueprint = upstream::Blueprint {
             server,
             settings: self.settings().clone(),
             memory: self.memory().clone(),
             links: Arc::new(links::Links::new(&self.settings().limits)),
+            lock: self.lock_check(),
             sole_client: self.sole_client().clone(),
             #[cfg(feature = "oauth")]
             login_hosts: self.login_hosts().clone(),
         };
-        self.attach(&name, Source::Mcp, is_enabled, move |link| {
+        self.attach(&name, Source::Mcp, prefix, is_enabled, move |link| {
             supervisor::supervise(blueprint.clone(), link)
         });
     }

@@ -44,7 +44,7 @@ impl Relay for ServerRelay {
     fn subscribe(&self, uri: &str, caller: &Caller) -> Result<Box<dyn Subscription>, ToolError> {
         let lease = self.sessions.lease(caller)?;
         let upstream = &lease.upstream;
-        if upstream.owner.is_some() {
+        if upstream.starts_on_demand() {
             upstream.connection_needed.notify_one();
         }
 

@@ -49,6 +49,12 @@ impl Sessions for Shared {
     }
 }
 
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.upstream.note_use();
+    }
+}
+
 impl Lease {
     pub(super) fn new(
         upstream: Arc<Upstream>,

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use super::Sandbox;
+use super::host_rules::HostRules;
 use crate::support::limits::millis;
-use crate::support::names::sanitize;
+use crate::support::names::{prefix_for, sanitize, to_strings};
 use crate::support::net::client::Http;
-use crate::support::process::Launch;
-use crate::support::vars::{Vars, sounds_secret};
+use crate::support::process::Inheritance;
+use crate::support::vars::Vars;
 use crate::toolkit::Filter;
 
 /// An MCP server whose tools join the toolkit, each named `{server}_{tool}`.
@@ -40,8 +42,12 @@ pub struct McpServer {
     pub(crate) tools: Filter,
     pub(crate) serial: bool,
     pub(crate) per_caller: bool,
-    /// How long a caller's own session may go unused.
-    pub(crate) idle_timeout: Duration,
+    pub(crate) is_lazy: bool,
+    /// How long a session may go unused, if that is stated.
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) inheritance: Inheritance,
+    pub(crate) sandbox: Option<Sandbox>,
+    pub(crate) host_rules: Vec<HostRules>,
     /// The names of the headers that are passed on from our own client's request.
     pub(crate) forwarded_headers: Vec<String>,
     #[cfg(feature = "oauth")]
@@ -52,11 +58,19 @@ pub struct McpServer {
     pub(crate) config_error: Option<String>,
     /// Replaces the network, so that a test can reach a server in the same process.
     pub(crate) http: Option<Http>,
-    /// Whether the names of its tools and prompts get the server's name as a prefix.
-    pub(crate) prefixed: bool,
+    pub(crate) naming: Naming,
     /// The file and line of its entry in the config.
     #[cfg(feature = "config")]
     pub(crate) origin: String,
+}
+
+/// How the names of a server's tools and prompts are made from its own.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Naming {
+    /// They are sanitized, and put after this text, which may be empty.
+    After(String),
+    #[cfg(feature = "testing")]
+    Verbatim,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -101,6 +115,7 @@ impl McpServer {
 
     pub(crate) fn new(name: String, transport: Transport) -> Self {
         Self {
+            naming: Naming::After(prefix_for(&name)),
             name,
             transport,
             env: Vec::new(),
@@ -112,24 +127,72 @@ impl McpServer {
             tools: Filter::all(),
             serial: false,
             per_caller: false,
-            idle_timeout: Self::DEFAULT_IDLE_TIMEOUT,
+            is_lazy: false,
+            idle_timeout: None,
+            inheritance: Inheritance::default(),
+            sandbox: None,
+            host_rules: Vec::new(),
             forwarded_headers: Vec::new(),
             #[cfg(feature = "oauth")]
             oauth: Some(super::OAuth::new()),
             vars: Vars::default(),
             config_error: None,
             http: None,
-            prefixed: true,
             #[cfg(feature = "config")]
             origin: String::new(),
         }
     }
 
-    /// Sets an environment variable for a local server, which also inherits this program's
-    /// environment.
+    /// Sets an environment variable for a local server, which also [inherits](Self::inherit_env)
+    /// this program's environment.
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.env.push((name.into(), value.into()));
         self
+    }
+
+    /// Lets a local server inherit only the variables whose names match one of `patterns`, and
+    /// those that a process needs, such as `PATH` and `HOME`. By default it inherits all.
+    pub fn inherit_env<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
+        self.inheritance.only = Some(to_strings(patterns));
+        self
+    }
+
+    /// Lets a local server inherit only the variables that a process needs.
+    pub fn clear_env(self) -> Self {
+        self.inherit_env([""; 0])
+    }
+
+    /// Confines a local server. Where that cannot be enforced, it does not start.
+    pub fn sandbox(self, sandbox: Sandbox) -> Self {
+        Self {
+            sandbox: Some(sandbox),
+            ..self
+        }
+    }
+
+    /// Names the tools and prompts `{prefix}_{name}`, or only `{name}` if `prefix` is empty. The
+    /// default is the server's name.
+    pub fn prefix(self, prefix: impl AsRef<str>) -> Self {
+        let start = match prefix.as_ref().trim_end_matches('_') {
+            "" => String::new(),
+            prefix => prefix_for(prefix),
+        };
+        Self {
+            naming: Naming::After(start),
+            ..self
+        }
+    }
+
+    /// Starts the server at its first call, and stops it after the
+    /// [`idle_timeout`](Self::idle_timeout).
+    ///
+    /// Until then its tools are listed from the [lock file](crate::ToolkitBuilder::lock). If that
+    /// does not have them, the server is started once to list them.
+    pub fn lazy(self) -> Self {
+        Self {
+            is_lazy: true,
+            ..self
+        }
     }
 
     /// Sets a local server's working directory. A relative path is resolved against the workspace
@@ -206,11 +269,14 @@ impl McpServer {
         }
     }
 
-    /// Sets how long a [caller's own](Self::per_caller) session or process may go unused before it
-    /// is ended. The default is 15 minutes.
+    /// Sets how long a session or a process may go unused before it is ended. The next call starts
+    /// another.
+    ///
+    /// The default is 15 minutes for a [lazy](Self::lazy) server and for a [caller's
+    /// own](Self::per_caller). Any other stays connected.
     pub fn idle_timeout(self, timeout: Duration) -> Self {
         Self {
-            idle_timeout: timeout.min(millis(u64::MAX)),
+            idle_timeout: Some(timeout.min(millis(u64::MAX))),
             ..self
         }
     }
@@ -259,73 +325,32 @@ impl McpServer {
         names.any(|name| name.eq_ignore_ascii_case("authorization"))
     }
 
-    pub(super) fn is_remote(&self) -> bool {
+    pub(crate) fn is_remote(&self) -> bool {
         matches!(self.transport, Transport::Remote(..))
     }
 
     /// Our name for one of its tools or prompts.
-    pub(super) fn qualify(&self, name: &str) -> String {
-        if self.prefixed {
-            format!("{}_{}", sanitize(&self.name), sanitize(name))
-        } else {
-            name.to_owned()
+    pub(crate) fn qualify(&self, name: &str) -> String {
+        match &self.naming {
+            Naming::After(start) => format!("{start}{}", sanitize(name)),
+            #[cfg(feature = "testing")]
+            Naming::Verbatim => name.to_owned(),
         }
+    }
+
+    /// Whether the session that all callers share is ended when nobody uses it.
+    pub(super) fn stops_when_idle(&self) -> bool {
+        !self.is_per_caller() && (self.is_lazy || self.idle_timeout.is_some())
+    }
+
+    pub(super) fn max_idle_time(&self) -> Duration {
+        self.idle_timeout.unwrap_or(Self::DEFAULT_IDLE_TIMEOUT)
     }
 
     /// The time limit of each phase of start-up.
     pub(super) fn phase_timeout(&self) -> Duration {
         self.startup_timeout
             .unwrap_or(self.timeout.max(Self::DEFAULT_TIMEOUT))
-    }
-
-    /// The values that are expanded once for each connection, and not for each request. They may be
-    /// secrets.
-    #[cfg(feature = "config")]
-    pub(crate) fn expanded_at_start(&self) -> Vec<String> {
-        match &self.transport {
-            Transport::Stdio(command) => {
-                let Ok(launch) = self.launch(command) else {
-                    return Vec::new();
-                };
-                // The variables of `envFile` come in no fixed order.
-                let env = launch
-                    .env
-                    .iter()
-                    .map(|(name, value)| format!("{name}={value}"));
-                let mut env: Vec<_> = env.collect();
-                env.sort();
-                [vec![launch.program], launch.arguments, env].concat()
-            }
-            Transport::Remote(url, _) => Vec::from_iter(self.vars.expand(url)),
-        }
-    }
-
-    /// Expands a local server's command, environment and working directory.
-    pub(super) fn launch(&self, command: &[String]) -> Result<Launch, String> {
-        let expand = |text: &String| self.vars.expand(text).map_err(|error| error.to_string());
-        let command: Vec<_> = command.iter().map(expand).collect::<Result<_, _>>()?;
-
-        let mut env: Vec<_> = self.vars.exported().collect();
-        for (name, value) in &self.env {
-            env.push((name.clone(), expand(value)?));
-        }
-        // The server may print these values, so they are marked for redaction.
-        for (_, value) in env.iter().filter(|(name, _)| sounds_secret(name)) {
-            self.vars.record_secret(value.clone());
-        }
-
-        let mut words = command.into_iter();
-        let program = words.next().ok_or("its command is empty")?;
-        let cwd = match &self.cwd {
-            Some(cwd) => Some(self.vars.workspace.join(expand(cwd)?)),
-            None => None,
-        };
-        Ok(Launch {
-            program,
-            arguments: words.collect(),
-            env,
-            cwd,
-        })
     }
 }
 

@@ -28,15 +28,13 @@ use crate::support::budget::{Budget, Exhausted, Reservation, Resource};
 use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
 use crate::support::memory::Memory;
+use crate::toolkit::lock::LockCheck;
 use crate::toolkit::sole_client::{Presence, SoleClient};
 use crate::toolkit::{Expiring, Settings};
 use crate::wire::mcp::questions;
 
 /// How long a call waits for a server that is being restarted.
 const RECONNECT_WAIT: Duration = Duration::from_secs(3);
-
-/// How many open questions may each keep a session in use.
-const MAX_HOLDS: usize = 256;
 
 /// The number of our clients that subscribe to each resource, by URI.
 pub(super) type SubscriberCounts = BTreeMap<String, usize>;
@@ -67,6 +65,10 @@ pub(super) struct Upstream {
     open_questions: Arc<Budget>,
     /// Tracks the calls in flight, so that a server that is replaced can finish them.
     pub(super) calls: TaskTracker,
+    /// Until when the session is in use though no call runs in it, by the id of the reason.
+    pub(super) holds: Mutex<HashMap<String, Instant>>,
+    /// When a shared session that stops when idle was last used, if it ever was.
+    pub(super) last_used: Mutex<Option<Instant>>,
     /// Notified when a call finds no connection, so that the supervisor reconnects early.
     pub(super) connection_needed: Notify,
     /// Has one permit, if the server's calls must run one at a time.
@@ -74,6 +76,7 @@ pub(super) struct Upstream {
     pub(super) subscribers: watch::Sender<SubscriberCounts>,
     pub(super) freshness: Freshness,
     pub(super) links: Arc<Links>,
+    pub(super) lock: LockCheck,
     pub(super) sole_client: Arc<SoleClient>,
     #[cfg(feature = "oauth")]
     pub(super) authorizer: Option<Arc<Authorizer>>,
@@ -86,6 +89,7 @@ pub(super) struct Blueprint {
     pub(super) settings: Settings,
     pub(super) memory: Memory,
     pub(super) links: Arc<Links>,
+    pub(super) lock: LockCheck,
     pub(super) sole_client: Arc<SoleClient>,
     #[cfg(feature = "oauth")]
     pub(super) login_hosts: Arc<crate::toolkit::LoginHosts>,
@@ -100,8 +104,6 @@ pub(super) struct Owner {
     pub(super) account: Option<String>,
     /// The headers from their latest request, for the requests that are part of no call.
     pub(super) headers: Arc<Mutex<HeaderMap>>,
-    /// Until when the session is in use though no call runs in it, by the id of the reason.
-    pub(super) holds: Mutex<HashMap<String, Instant>>,
 }
 
 /// A call during which a legacy server has asked a question. It stays open until the reply.
@@ -152,17 +154,20 @@ impl Upstream {
             availability,
             held_calls: Mutex::default(),
             calls: TaskTracker::new(),
+            holds: Mutex::default(),
+            last_used: Mutex::default(),
             connection_needed: Notify::new(),
             subscribers: watch::Sender::default(),
             freshness: Freshness::default(),
             links: blueprint.links,
+            lock: blueprint.lock,
             sole_client: blueprint.sole_client,
         };
         (Arc::new(upstream), sender)
     }
 
-    /// Returns the current connection. If there is none, it first waits for one: briefly in a
-    /// shared session, and in a caller's own until one attempt to connect has ended.
+    /// Returns the current connection. If there is none, it first waits for one: briefly, or in a
+    /// session that starts on demand until one attempt to connect has ended.
     pub(super) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
         if !self.availability.borrow().is_usable() {
             Box::pin(self.wait_for_connection()).await;
@@ -182,7 +187,7 @@ impl Upstream {
         }
         self.connection_needed.notify_one();
 
-        if self.owner.is_none() {
+        if !self.starts_on_demand() {
             let limit = RECONNECT_WAIT.min(self.server.timeout);
             let _ = timeout(limit, availability.wait_for(Availability::is_usable)).await;
             return;
@@ -209,37 +214,8 @@ impl Upstream {
         std::future::pending().await
     }
 
-    /// Whether something would be lost if the session ended now.
-    pub(super) fn is_in_use(&self) -> bool {
-        #[cfg(feature = "oauth")]
-        if self.login().is_some_and(|login| login.is_listening()) {
-            return true;
-        }
-        let is_held = self.owner.as_ref().is_some_and(|owner| {
-            owner
-                .holds
-                .lock()
-                .values()
-                .any(|until| *until > Instant::now())
-        });
-        is_held || !self.calls.is_empty() || !self.held_calls.lock().is_empty()
-    }
-
-    /// Counts a caller's own session as in use for `time`, or until `reason` is released.
-    pub(super) fn keep_in_use(&self, reason: &str, time: Duration) {
-        if let Some(owner) = &self.owner {
-            let mut holds = owner.holds.lock();
-            holds.retain(|_, until| *until > Instant::now());
-            if holds.len() < MAX_HOLDS || holds.contains_key(reason) {
-                holds.insert(reason.to_owned(), Instant::now() + time);
-            }
-        }
-    }
-
-    pub(super) fn release(&self, reason: &str) {
-        if let Some(owner) = &self.owner {
-            owner.holds.lock().remove(reason);
-        }
+    pub(super) fn has_held_calls(&self) -> bool {
+        !self.held_calls.lock().is_empty()
     }
 
     /// Whether the server has refused a request, and may accept one with the headers of a caller.

@@ -42,6 +42,7 @@ mod syntax;
 
 use crate::support::error::Error;
 use crate::support::limits::Limits;
+use crate::support::names::prefix_for;
 use crate::tool::Source;
 use crate::toolkit::{Connected, Toolkit};
 use document::{Version, blocking};
@@ -105,10 +106,12 @@ impl Toolkit {
     /// Panics if called outside a tokio runtime.
     pub fn add_openapi(&self, api: OpenApi) {
         self.need_headers(api.headers.needed());
+        self.redact_secrets(&api.vars.expanded);
         let limits = self.settings().limits.clone();
         let name = api.name.clone();
         let is_enabled = true;
-        self.attach(&name, Source::OpenApi, is_enabled, move |link| {
+        let prefix = prefix_for(&name);
+        self.attach(&name, Source::OpenApi, prefix, is_enabled, move |link| {
             let api = api.clone();
             let limits = limits.clone();
             link.connect_once(move || api.clone().connect(limits.clone()))

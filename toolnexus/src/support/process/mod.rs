@@ -4,6 +4,8 @@
 //! would orphan that server. So each child gets a process group on Unix, and a job object on
 //! Windows. If this program is killed, Windows ends the job, and on Unix a watchdog ends the group.
 
+mod environment;
+mod sandbox;
 mod stderr;
 #[cfg(unix)]
 mod watchdog;
@@ -23,6 +25,13 @@ use tokio::time::{Instant, timeout};
 
 use crate::support::messages::quoted;
 use crate::support::vars::Vars;
+pub(crate) use environment::Inheritance;
+#[cfg(feature = "cli")]
+pub(crate) use environment::is_common;
+#[cfg(feature = "config")]
+pub(crate) use environment::withhold;
+use sandbox::Command;
+pub(crate) use sandbox::{Confinement, warnings as sandbox_warnings};
 pub(crate) use stderr::Probe;
 use stderr::Stderr;
 
@@ -33,32 +42,15 @@ const MAX_DEPTH: u32 = 4;
 /// How long a child gets to exit after its stdin closes, and again after SIGTERM.
 const GRACE_PERIOD: Duration = Duration::from_millis(750);
 
-/// The names of the environment variables that hold this program's own secrets, which children do
-/// not inherit. It is a global because the environment is one too.
-static WITHHELD: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
-/// Stops children from inheriting the environment variables that `template` reads. A child whose
-/// own `env` sets one of them still gets it.
-#[cfg(feature = "config")]
-pub(crate) fn withhold(template: &str) {
-    let mut withheld = WITHHELD.lock();
-    for name in crate::support::vars::names_in(template) {
-        // These are not secrets, and children need them.
-        if !matches!(name, "HOME" | "PATH" | "USER") {
-            withheld.push(name.into());
-        }
-    }
-    withheld.sort();
-    withheld.dedup();
-}
-
 /// The command line and environment of a child, with variables already expanded. No shell is
 /// involved.
 pub(crate) struct Launch {
     pub(crate) program: String,
     pub(crate) arguments: Vec<String>,
     pub(crate) env: Vec<(String, String)>,
+    pub(crate) inheritance: Inheritance,
     pub(crate) cwd: Option<PathBuf>,
+    pub(crate) sandbox: Option<Confinement>,
 }
 
 /// A running child. Dropping it kills the child and its descendants.
@@ -68,6 +60,7 @@ pub(crate) struct Process {
     probe: Arc<Mutex<Probe>>,
     /// The task that reads stderr. It finishes when the pipe closes.
     stderr_reader: JoinHandle<()>,
+    sandbox: Option<sandbox::Resources>,
 }
 
 /// A child with all that it starts. Dropping it kills them.
@@ -109,16 +102,37 @@ impl Process {
             ));
         }
 
-        let program = locate(&launch)?;
-        let spawned = spawn_group(program, |command| {
-            command
-                .args(&launch.arguments)
-                .envs(launch.env.clone())
-                .env(DEPTH_VARIABLE, (depth + 1).to_string())
-                .stdin(Stdio::piped());
-            if let Some(cwd) = &launch.cwd {
-                command.current_dir(cwd);
+        let mut child = Command {
+            program: locate(&launch)?,
+            arguments: launch.arguments.iter().map(OsString::from).collect(),
+            env: launch.inheritance.variables(),
+            cwd: working_directory(&launch)?,
+        };
+        let depth = (DEPTH_VARIABLE.to_owned(), (depth + 1).to_string());
+        for (name, value) in launch.env.iter().chain([&depth]) {
+            // Windows ignores case, and would otherwise take the inherited `Path` for `PATH`.
+            if cfg!(windows) {
+                child
+                    .env
+                    .retain(|inherited, _| !inherited.eq_ignore_ascii_case(name));
             }
+            child.env.insert(name.into(), value.into());
+        }
+
+        let mut sandbox = None;
+        if let Some(confinement) = &launch.sandbox {
+            let confined = sandbox::confine(child, confinement, label);
+            let (command, resources) = confined.map_err(|cause| unenforceable(&cause))?;
+            child = command;
+            sandbox = Some(resources);
+        }
+        let spawned = spawn_group(child.program, |command| {
+            command
+                .args(child.arguments)
+                .env_clear()
+                .envs(child.env)
+                .current_dir(child.cwd)
+                .stdin(Stdio::piped());
         });
         let mut group = spawned
             .map_err(|error| format!("cannot start {}: {error}", quoted(&launch.program)))?;
@@ -143,6 +157,7 @@ impl Process {
             stderr_tail,
             probe,
             stderr_reader,
+            sandbox,
         };
         Ok((process, stdin, stdout))
     }
@@ -170,9 +185,9 @@ impl Process {
     /// Stops the process group: waits for the child to exit, then sends SIGTERM on Unix, and then
     /// kills it. Close the child's stdin first, which asks it to exit.
     ///
-    /// Returns the child's exit status if it exited before any signal, and the last lines of its
+    /// Returns how the child has ended if it did so before any signal, and the last lines of its
     /// stderr.
-    pub(crate) async fn end(mut self) -> (Option<ExitStatus>, Vec<String>) {
+    pub(crate) async fn end(mut self) -> (Option<String>, Vec<String>) {
         let status = timeout(GRACE_PERIOD, self.exited()).await.ok().flatten();
 
         #[cfg(unix)]
@@ -192,8 +207,12 @@ impl Process {
             let _ = timeout(GRACE_PERIOD, &mut self.stderr_reader).await;
         }
 
-        let stderr_tail = std::mem::take(&mut *self.stderr_tail.lock());
-        (status, stderr_tail.into())
+        let stderr = Vec::from(std::mem::take(&mut *self.stderr_tail.lock()));
+        let ending = status.map(|status| match sandbox::setup_failure(&stderr) {
+            Some(cause) if self.sandbox.is_some() => unenforceable(&format!("bubblewrap: {cause}")),
+            _ => format!("it ended ({status})"),
+        });
+        (ending, stderr)
     }
 }
 
@@ -210,7 +229,7 @@ pub(crate) fn spawn_group(
     prepare: impl FnOnce(&mut tokio::process::Command),
 ) -> std::io::Result<Group> {
     let mut command = CommandWrap::with_new(program, |command| {
-        for name in WITHHELD.lock().iter() {
+        for name in environment::WITHHELD.lock().iter() {
             command.env_remove(name);
         }
         prepare(command.stdout(Stdio::piped()).stderr(Stdio::piped()))
@@ -235,6 +254,10 @@ pub(crate) fn spawn_group(
         child,
         is_killed: false,
     })
+}
+
+fn unenforceable(cause: &str) -> String {
+    format!("it is not started, because its sandbox cannot be enforced: {cause}")
 }
 
 /// How many toolnexus programs are ancestors of this process.

@@ -30,6 +30,40 @@ pub(crate) fn parse_json_strings(root: &Value, value: &mut Value) {
     }
 }
 
+/// Returns the path of the first part of `value` that is not of the type which the schema `root`
+/// gives it. A `null` counts as absent.
+#[cfg(feature = "validate")]
+pub(crate) fn first_mistyped(root: &Value, value: &Value) -> Option<String> {
+    let mut path = mistyped_at(root, root, value)?;
+    path.reverse();
+    Some(path.join("."))
+}
+
+/// Returns the segments of that path, from the innermost.
+#[cfg(feature = "validate")]
+fn mistyped_at(root: &Value, schema: &Value, value: &Value) -> Option<Vec<String>> {
+    let alternatives = typed_alternatives(root, schema).filter(|_| !value.is_null())?;
+    let mut matching = alternatives.iter().filter(|schema| has_type(schema, value));
+    let schema = match (matching.next(), matching.next()) {
+        (None, _) => return Some(Vec::new()),
+        (Some(only), None) => only,
+        (Some(_), Some(_)) => return None,
+    };
+
+    let within = |segment: &dyn ToString, schema: &Value, value: &Value| {
+        let mut path = mistyped_at(root, schema, value)?;
+        path.push(segment.to_string());
+        Some(path)
+    };
+    match value {
+        Value::Object(members) => (members.iter())
+            .find_map(|(name, member)| within(name, &schema["properties"][name], member)),
+        Value::Array(items) => (items.iter().enumerate())
+            .find_map(|(index, item)| within(&index, &schema["items"], item)),
+        _ => None,
+    }
+}
+
 /// Whether some string in `value` starts as JSON does. Most arguments need no look at the schema.
 fn has_json_string(value: &Value) -> bool {
     match value {

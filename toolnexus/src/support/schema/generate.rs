@@ -3,9 +3,10 @@
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::portable::{Nulls, portable};
+use super::visit;
 
 /// The portable schema of the JSON that `T` is deserialized from.
 pub(crate) fn input_of<T: JsonSchema + ?Sized>() -> Value {
@@ -33,7 +34,13 @@ pub(crate) fn exact_of<T: JsonSchema + ?Sized>() -> Value {
 /// Adds `minimum` and `maximum` to the wider integers, whose range schemars states only as a
 /// `format`.
 fn add_integer_range(schema: &mut Schema) {
-    let format = schema.get("format").and_then(Value::as_str);
+    if let Some(keywords) = schema.as_object_mut() {
+        add_range(keywords);
+    }
+}
+
+fn add_range(keywords: &mut Map<String, Value>) {
+    let format = keywords.get("format").and_then(Value::as_str);
     let (minimum, maximum): (Value, Value) = match format {
         Some("int32") => (i32::MIN.into(), i32::MAX.into()),
         Some("uint32") => (0.into(), u32::MAX.into()),
@@ -41,7 +48,6 @@ fn add_integer_range(schema: &mut Schema) {
         Some("uint64" | "uint") => (0.into(), u64::MAX.into()),
         _ => return,
     };
-    let keywords = schema.ensure_object();
     keywords.entry("minimum").or_insert(minimum);
     keywords.entry("maximum").or_insert(maximum);
 }
@@ -60,4 +66,22 @@ pub(crate) fn finish(mut schema: Value, mut generator: SchemaGenerator, nulls: N
         root.insert("$defs".into(), definitions.into());
     }
     portable(&schema, nulls)
+}
+
+/// Does what [`finish`] does, but also states the range of each 32-bit integer, in which alone it
+/// differs from a wider one. Returns `None` if there is no such integer.
+pub(crate) fn finish_with_ranges(schema: &Value, generator: &SchemaGenerator) -> Option<Value> {
+    let mut schema = schema.clone();
+    schema["$defs"] = generator.definitions().clone().into();
+
+    let mut has_any = false;
+    visit(&mut schema, &mut |keywords| {
+        let format = keywords.get("format").and_then(Value::as_str);
+        if matches!(format, Some("int32" | "uint32")) {
+            has_any = true;
+            add_range(keywords);
+        }
+        true
+    });
+    has_any.then(|| portable(&schema, Nulls::Drop))
 }

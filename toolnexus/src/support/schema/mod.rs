@@ -13,9 +13,15 @@
 //! Arguments come back the other way. `coerce` corrects the mistakes that models commonly make in
 //! them, and `bounds` enforces the ranges and lengths that deserializing does not check. `cost`
 //! says whether a validator can safely be given the schema of another server.
+//!
+//! For overrides, `arguments` edits what a schema declares, and `vocabulary` finds misspelt
+//! keywords. For the lock file, `compatible` says whether a change to a schema breaks a caller.
 
+mod arguments;
 mod bounds;
 mod coerce;
+#[cfg(feature = "client")]
+pub(crate) mod compatible;
 #[cfg(feature = "validate")]
 pub(crate) mod cost;
 mod generate;
@@ -26,10 +32,15 @@ mod providers;
 #[cfg(feature = "client")]
 mod strict;
 mod visit;
+#[cfg(feature = "validate")]
+mod vocabulary;
 
+pub(crate) use arguments::{argument_names, remove_argument, show_constraint, takes_any_argument};
 pub(crate) use bounds::{check_bounds, has_bounds};
+#[cfg(feature = "validate")]
+pub(crate) use coerce::first_mistyped;
 pub(crate) use coerce::{coerce, parse_json_strings, tells_null_from_absent};
-pub(crate) use generate::{exact_of, finish, input_of, output_of};
+pub(crate) use generate::{exact_of, finish, finish_with_ranges, input_of, output_of};
 #[cfg(feature = "openapi")]
 pub(crate) use inline::inline;
 pub(crate) use portable::Nulls;
@@ -38,3 +49,5 @@ pub(crate) use providers::{Adapted, adapt, alias};
 #[cfg(feature = "client")]
 pub(crate) use strict::{strict_for_anthropic, strict_for_openai};
 pub(crate) use visit::visit;
+#[cfg(feature = "validate")]
+pub(crate) use vocabulary::check_keywords;

@@ -4,6 +4,7 @@
 //! rotated on disk is read again. Any expanded value may be a secret, so [`Vars`] remembers each
 //! one and can remove it from an error or a log line.
 
+mod expanded;
 mod files;
 mod secrets;
 mod syntax;
@@ -12,13 +13,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use expanded::Secrets;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 pub(crate) use secrets::{redact_name, sounds_secret};
 pub(crate) use syntax::is_identifier;
-use syntax::split_at_variable;
 #[cfg(feature = "config")]
 pub(crate) use syntax::{has_shell_variable, names_in};
+use syntax::{input_variable, split_at_variable};
 
 use crate::support::files::{decode, read_bounded};
 use crate::support::messages::clip;
@@ -63,6 +65,8 @@ pub(crate) struct Vars {
     pub(crate) overrides: HashMap<String, SecretString>,
     /// The values that [`Vars::redact`] removes, oldest first.
     secrets: Arc<Mutex<Vec<SecretString>>>,
+    /// Those among them that are kept out of the results of tools too.
+    pub(crate) expanded: Secrets,
     /// The files that have been read.
     files: Arc<Mutex<BTreeSet<PathBuf>>>,
     expansions: Arc<files::Expansions>,
@@ -135,7 +139,9 @@ impl Vars {
     /// The value of one variable. `body` is the text between its braces.
     fn evaluate(&self, body: &str) -> Result<String, VarError> {
         if let Some(path) = body.strip_prefix("file:") {
-            return Ok(self.record_secret(self.read(path)?.trim().to_owned()));
+            let text = self.read(path)?.trim().to_owned();
+            self.expanded.add_file(&text);
+            return Ok(self.record_secret(text));
         }
         if let Some(id) = body.strip_prefix("input:") {
             return self.input(id);
@@ -174,9 +180,7 @@ impl Vars {
     /// The value of `${input:id}`, for which an editor would prompt its user. Here it comes from
     /// the environment: `api-key` is looked up as written, and then as `API_KEY`.
     fn input(&self, id: &str) -> Result<String, VarError> {
-        let variable = id
-            .replace(|character: char| !character.is_ascii_alphanumeric(), "_")
-            .to_uppercase();
+        let variable = input_variable(id);
         let value = self.lookup(id).or_else(|| self.lookup(&variable));
         value.ok_or(VarError::Input {
             id: id.to_owned(),
@@ -186,11 +190,16 @@ impl Vars {
 
     /// Reads a variable from `envFile` or else the environment, and records its value as a secret.
     fn lookup(&self, name: &str) -> Option<String> {
-        let value = match self.overrides.get(name) {
-            Some(value) => value.expose_secret().to_owned(),
-            None => std::env::var(name).ok()?,
-        };
+        let value = self.peek(name)?;
+        self.expanded.consider(name, &value);
         Some(self.record_secret(value))
+    }
+
+    fn peek(&self, name: &str) -> Option<String> {
+        match self.overrides.get(name) {
+            Some(value) => Some(value.expose_secret().to_owned()),
+            None => std::env::var(name).ok(),
+        }
     }
 
     fn required(&self, name: &str) -> Result<String, VarError> {
@@ -220,9 +229,10 @@ impl Vars {
 
     /// The variables of `envFile`, which a child process gets too.
     pub(crate) fn exported(&self) -> impl Iterator<Item = (String, String)> {
-        self.overrides
-            .iter()
-            .map(|(name, value)| (name.clone(), value.expose_secret().to_owned()))
+        self.overrides.iter().map(|(name, value)| {
+            self.expanded.consider(name, value.expose_secret());
+            (name.clone(), value.expose_secret().to_owned())
+        })
     }
 
     /// Records `value` as a secret for [`Vars::redact`] to remove, and returns it unchanged.

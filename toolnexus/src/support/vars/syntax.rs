@@ -51,21 +51,33 @@ fn find_closing_brace(text: &str) -> Option<usize> {
     None
 }
 
-/// The names of the environment variables that `template` reads.
-#[cfg(feature = "config")]
-pub(crate) fn names_in(template: &str) -> impl Iterator<Item = &str> {
-    let mut names = Vec::new();
+/// The names of the environment variables that `template` may read.
+pub(crate) fn names_in(template: &str) -> Vec<String> {
+    let mut names = Vec::from_iter(
+        template
+            .strip_prefix('$')
+            .filter(|it| is_identifier(it))
+            .map(Into::into),
+    );
     let mut rest = template;
     while let Some(split) = split_at_variable(rest) {
         let body = split.body.trim_start_matches("env:");
-        let name = body.split_once(":-").map_or(body, |(name, _default)| name);
-        names.push(name);
+        let (name, default) = body.split_once(":-").unwrap_or((body, ""));
+        if let Some(id) = body.strip_prefix("input:") {
+            names.extend([id.to_owned(), input_variable(id)]);
+        } else if is_identifier(name) {
+            names.push(name.to_owned());
+            names.extend(names_in(default));
+        }
         rest = split.after;
     }
-    if let Some(name) = template.strip_prefix('$') {
-        names.push(name);
-    }
-    names.into_iter().filter(|name| is_identifier(name))
+    names
+}
+
+/// The variable from which `${input:id}` is taken, unless there is one called `id`.
+pub(super) fn input_variable(id: &str) -> String {
+    id.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
+        .to_uppercase()
 }
 
 /// Whether `text` holds a variable in a form that only a shell expands: `$NAME` within other text,

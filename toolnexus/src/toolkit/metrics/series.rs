@@ -274,7 +274,7 @@ impl Metrics {
                 continue;
             }
             let labels = [status.name.as_str(), status.source.as_str()];
-            let is_up = status.state == SourceState::Connected;
+            let is_up = matches!(status.state, SourceState::Connected | SourceState::Idle);
             upstream_up.with_label_values(&labels).set(is_up.into());
             upstream_tools
                 .with_label_values(&labels)

@@ -27,7 +27,7 @@ pub(crate) struct Primitives {
     /// view.
     view_uris: HashSet<String>,
     /// The caller's access rules, which are checked at each lookup.
-    grant: Option<Grant>,
+    grant: Grant,
 }
 
 /// The resources of one upstream server.
@@ -44,7 +44,7 @@ impl Primitives {
     pub(in crate::toolkit) fn collect(
         own: &[Arc<Primitive>],
         sources: &[ShownSource<'_>],
-        grant: Option<Grant>,
+        grant: Grant,
         clashes: &mut HashSet<String>,
     ) -> Self {
         let mut primitives = Self {
@@ -128,11 +128,10 @@ impl Primitives {
 
     /// Whether the caller's access rules allow this name or URI, whether or not it is listed.
     pub(crate) fn allows(&self, list: List, key: &str) -> bool {
-        match &self.grant {
-            None => true,
-            Some(grant) if list == List::Prompts => grant.allows(Wanted::Prompt(key)),
-            Some(grant) => grant.allows(Wanted::Resource(key)) || self.view_uris.contains(key),
+        if list == List::Prompts {
+            return self.grant.allows(Wanted::Prompt(key));
         }
+        self.grant.allows(Wanted::Resource(key)) || self.view_uris.contains(key)
     }
 
     /// Finds a prompt. The error for an unknown name suggests similar ones.

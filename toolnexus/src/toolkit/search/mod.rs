@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use crate::support::memory::parse_uncounted;
 use crate::support::messages::{clip, did_you_mean, quoted};
-use crate::support::names::wildcard_match;
+use crate::support::names::matches_any;
 use crate::tool::binding::run_blocking;
 use crate::tool::{FnTool, Hint, Output, Source, Tool, ToolError, ToolSpec};
 
@@ -71,9 +71,7 @@ impl ToolSearch {
         if matches!(spec.source(), Source::Skill | Source::Search) {
             return true;
         }
-        self.pinned
-            .iter()
-            .any(|pattern| wildcard_match(pattern, spec.name()))
+        matches_any(&self.pinned, spec.name()) || matches_any(&self.pinned, spec.old_name())
     }
 }
 

@@ -236,7 +236,6 @@ impl Pool {
             session_id: SESSIONS_OPENED.fetch_add(1, Ordering::Relaxed),
             account: key.name.clone().or_else(|| key.headers.clone()),
             headers: Arc::default(),
-            holds: Mutex::default(),
         };
         let stop = self.signals.stop.child_token();
         let connector = Connector::new(
@@ -262,8 +261,8 @@ impl Pool {
 
 #[async_trait]
 impl CallerSessions for Pool {
-    fn prefix(&self) -> String {
-        self.blueprint.server.qualify("")
+    fn may_list_more(&self) -> bool {
+        self.blueprint.server.is_remote()
     }
 
     fn lists_of(&self, caller: &Caller) -> OwnLists {

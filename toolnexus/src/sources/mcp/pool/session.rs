@@ -1,13 +1,12 @@
 //! The task of one caller's session, which connects on demand and ends the session when it is idle.
 
-use std::time::Duration;
-
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Pool;
 use crate::sources::mcp::caller_lists::CallerKey;
 use crate::sources::mcp::connector::{Connector, Disconnect, MIN_RESTART_DELAY};
+use crate::sources::mcp::demand::MIN_IDLE_CHECK_INTERVAL;
 use crate::sources::mcp::fault::Fault;
 use crate::sources::mcp::forwarded::missing;
 use crate::sources::mcp::listing::Lists;
@@ -15,11 +14,6 @@ use crate::sources::mcp::listing::Lists;
 use crate::sources::mcp::login;
 use crate::sources::mcp::upstream::Upstream;
 use crate::toolkit::OwnLists;
-
-/// The delay before a session whose caller subscribes to a resource connects again unasked.
-const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(5);
-/// The minimum time between two checks of whether a session is idle.
-const MIN_IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Pool {
     /// Connects a session each time that it is needed, until `stop` is cancelled.
@@ -42,7 +36,7 @@ impl Pool {
         };
         connector.working_mode = *self.working_mode.lock();
 
-        while stop.run_until_cancelled(needed(&upstream)).await.is_some() {
+        while stop.run_until_cancelled(upstream.needed()).await.is_some() {
             let Disconnect {
                 fault,
                 stderr,
@@ -88,7 +82,7 @@ impl Pool {
         #[cfg(feature = "oauth")]
         if let Fault::Login(_) = fault {
             let name = &upstream.server.name;
-            let tool = upstream.server.qualify("login");
+            let tool = upstream.server.login_tool_name();
             let error = format!("the MCP server `{name}` needs a login; call `{tool}`");
             self.lists.lock().edit(key, |own| own.error = Some(error));
             return self.offer_login(key, true);
@@ -117,7 +111,7 @@ impl Pool {
     }
 
     pub(super) async fn end_when_idle(&self, key: &CallerKey) {
-        let timeout = self.blueprint.server.idle_timeout;
+        let timeout = self.blueprint.server.max_idle_time();
         let mut next_check = Instant::now();
         loop {
             sleep_until(next_check.max(Instant::now() + MIN_IDLE_CHECK_INTERVAL)).await;
@@ -134,15 +128,5 @@ impl Pool {
             }
             next_check = session.last_used + timeout;
         }
-    }
-}
-
-/// Waits until there is a reason to connect a session.
-async fn needed(upstream: &Upstream) {
-    let has_subscribers = !upstream.subscribers.borrow().is_empty();
-    tokio::select! {
-        () = upstream.connection_needed.notified() => {}
-        () = upstream.logged_in() => {}
-        () = sleep(RESUBSCRIBE_DELAY), if has_subscribers => {}
     }
 }
