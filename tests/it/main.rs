@@ -16,6 +16,7 @@ mod mcp;
 mod observe;
 mod paths;
 mod people;
+mod shaping;
 mod skills;
 mod sources;
 mod stores;

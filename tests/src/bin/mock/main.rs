@@ -17,7 +17,10 @@
 //! | `rooted` | Asks for roots outside any call. Starts with the tool `extra0`, which gives them |
 //! | `complaining` | Writes errors about an unknown method, and one in the tool `extra0` |
 //!
-//! `Mock::call_tool` says what each tool does.
+//! `Mock::call_tool` says what each tool does. With the arguments `defined FILE` it is another
+//! server, which the module of that name describes.
+
+mod defined;
 
 use std::io::{BufRead as _, Write as _};
 use std::process::{Command, Stdio};
@@ -58,6 +61,12 @@ struct Mock {
 }
 
 fn main() {
+    if let [_, mode, file] = &std::env::args().collect::<Vec<_>>()[..]
+        && mode == "defined"
+    {
+        return defined::serve(file.as_ref());
+    }
+
     let mut mock = Mock {
         faults: std::env::args().skip(1).collect(),
         ..Mock::default()

@@ -1,0 +1,228 @@
+//! What a local server inherits.
+
+use toolnexus::{Value, json};
+
+use super::site::{Checked, Site, reload, seen};
+use crate::support::{assert_has, run};
+
+const VARIABLES: [(&str, &str); 4] = [
+    ("HOME", "/home/ann"),
+    ("CRM_TOKEN", "crm"),
+    ("AWS_REGION", "north"),
+    ("OWN_TOKEN", "own"),
+];
+
+/// Returns those of [`VARIABLES`] that a server with `more` in its entry gets.
+async fn inherited(more: Value, settings: Value) -> Vec<&'static str> {
+    let site = Site::with(more, settings);
+    let seen = run(site.program(&["call", "up_put"]).envs(VARIABLES), "")
+        .await
+        .json();
+    assert!(seen["env"]["PATH"].is_string());
+    let names = VARIABLES.into_iter().map(|(name, _)| name);
+    names.filter(|name| seen["env"][name].is_string()).collect()
+}
+
+#[tokio::test]
+async fn a_server_inherits_what_its_entry_says() {
+    for (entry, expected) in [
+        (
+            json!({}),
+            vec!["HOME", "CRM_TOKEN", "AWS_REGION", "OWN_TOKEN"],
+        ),
+        (json!({ "inheritEnv": false }), vec!["HOME"]),
+        (
+            json!({ "inheritEnv": ["AWS_*"] }),
+            vec!["HOME", "AWS_REGION"],
+        ),
+        (
+            json!({ "inheritEnv": false, "env": { "OWN_TOKEN": "${OWN_TOKEN}" } }),
+            vec!["HOME", "OWN_TOKEN"],
+        ),
+        (
+            json!({ "env": { "CRM_TOKEN": null } }),
+            vec!["HOME", "AWS_REGION", "OWN_TOKEN"],
+        ),
+        (
+            json!({ "env_vars": ["OWN_TOKEN"] }),
+            vec!["HOME", "OWN_TOKEN"],
+        ),
+    ] {
+        assert_eq!(
+            inherited(entry.clone(), json!({})).await,
+            expected,
+            "{entry}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_programs_own_secret_is_inherited_only_by_its_exact_name() {
+    let auth = json!({ "auth": { "tokens": { "ci": "${input:own-token}" } } });
+
+    let by_pattern = inherited(json!({ "inheritEnv": ["OWN_*"] }), auth.clone()).await;
+    let by_name = inherited(json!({ "inheritEnv": ["OWN_TOKEN"] }), auth).await;
+
+    assert_eq!(by_pattern, ["HOME"]);
+    assert_eq!(by_name, ["HOME", "OWN_TOKEN"]);
+}
+
+#[tokio::test]
+async fn check_says_when_a_server_inherits_what_another_is_given() {
+    let site = Site::new();
+    let headers = json!({ "Authorization": "Bearer ${CRM_TOKEN}", "X-Home": "${HOME}" });
+    let url = "http://127.0.0.1:9";
+    let check = async |entry: Value, mut config: Value| {
+        config["mcpServers"]["up"] = site.entry(entry);
+        site.write("mcp.json", config);
+        Checked::of(
+            site.program(&["check", "--offline", "--json"])
+                .envs(VARIABLES),
+        )
+        .await
+    };
+
+    for config in [
+        json!({ "mcpServers": { "crm": { "url": url, "headers": headers } } }),
+        json!({ "agents": { "crm": { "card": url, "headers": headers } } }),
+        json!({ "toolnexus": { "http": { "crm": { "url": url, "headers": headers } } } }),
+    ] {
+        let checked = check(json!({}), config.clone()).await;
+        assert_eq!(checked.status, 0);
+        assert_has(
+            checked.problems,
+            &["`up` inherits `CRM_TOKEN`, which the config gives to `crm`; set"],
+        );
+
+        for entry in [
+            json!({ "inheritEnv": false }),
+            json!({ "inheritEnv": ["CRM_TOKEN"] }),
+            json!({ "env": { "TOKEN": "${CRM_TOKEN}" } }),
+        ] {
+            assert_eq!(check(entry, config.clone()).await.problems, "");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_mistake_in_what_confines_a_server_fails_its_entry() {
+    for (entry, cause) in [
+        (
+            json!({ "inheritEnv": "none" }),
+            "`true`, `false` or a list of names",
+        ),
+        (json!({ "inheritEnvs": false }), "did you mean `inheritEnv`"),
+        (
+            json!({ "sandboxEnable": true }),
+            "did you mean `sandboxEnabled`",
+        ),
+        (json!({ "sandboxEnabled": "maybe" }), "`true` or `false`"),
+        (
+            json!({ "sandbox": "strict" }),
+            "an object with `filesystem` or `network`",
+        ),
+        (
+            json!({ "sandbox": { "filesystem": { "denyReed": ["/"] } } }),
+            "did you mean `filesystem.denyRead`",
+        ),
+        (
+            json!({ "sandbox": { "denyRead": ["/"] } }),
+            "cannot be enforced",
+        ),
+        (
+            json!({ "sandbox": { "filesystem": { "denyRead": ["${NOT_SET_ANYWHERE}"] } } }),
+            "is not set",
+        ),
+        (
+            json!({ "sandbox": { "network": { "deniedDomains": ["https://a.example/"] } } }),
+            "is no domain",
+        ),
+        (
+            json!({ "experimental_environment": "remote" }),
+            "on another machine",
+        ),
+    ] {
+        let site = Site::with(entry, json!({}));
+
+        let checked = site.check().await;
+
+        assert_eq!(checked.status, 1);
+        assert_has(checked.problems, &[cause]);
+        assert!(site.events().is_empty(), "{cause}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_does_not_start_without_bubblewrap() {
+    let site = Site::with(json!({ "sandboxEnabled": true }), json!({}));
+
+    let ended = run(
+        site.program(&["call", "up_put"]).env("PATH", &site.path),
+        "",
+    )
+    .await;
+
+    assert_eq!(ended.status, 1);
+    assert_has(
+        ended.stdout,
+        &["its sandbox cannot be enforced", "bubblewrap"],
+    );
+    assert!(site.events().is_empty());
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_server_does_not_start_where_bubblewrap_is_not_allowed_to_work() {
+    use std::os::unix::fs::PermissionsExt as _;
+
+    let site = Site::with(json!({ "sandboxEnabled": true }), json!({}));
+    let script = site.write(
+        "bwrap",
+        "#!/bin/sh\necho 'bwrap: no namespaces here' >&2\nexit 1\n",
+    );
+    std::fs::set_permissions(script, std::fs::Permissions::from_mode(0o755)).unwrap();
+
+    let ended = run(
+        site.program(&["call", "up_put"]).env("PATH", &site.path),
+        "",
+    )
+    .await;
+
+    assert_has(
+        ended.stdout,
+        &["its sandbox cannot be enforced: bubblewrap: no namespaces here"],
+    );
+    assert!(site.events().is_empty());
+}
+
+#[tokio::test]
+async fn rules_for_a_sandbox_that_no_server_has_are_reported() {
+    let site = Site::new();
+    let sandbox = json!({ "filesystem": { "denyRead": ["/"] } });
+    site.write(
+        "mcp.json",
+        json!({ "servers": { "up": site.entry(json!({})) }, "sandbox": sandbox }),
+    );
+
+    assert_has(
+        site.check_offline().await.problems,
+        &["`sandbox` confines nothing"],
+    );
+}
+
+#[tokio::test]
+async fn a_broken_attempt_to_confine_a_running_server_stops_it() {
+    let site = Site::with(json!({}), json!({}));
+    let toolkit = site.toolkit().await;
+
+    site.configure(
+        json!({ "sandbox": { "filesystem": { "denyReed": [] } } }),
+        json!({}),
+    );
+    reload(&toolkit).await;
+    assert!(toolkit.tools().is_empty());
+
+    site.configure(json!({}), json!({}));
+    reload(&toolkit).await;
+    seen(&toolkit, "up_put", json!({})).await;
+}

@@ -1,0 +1,20 @@
+//! Other people's tools: overrides, endpoints, the lock file, lazy start, confinement and
+//! redaction.
+
+// Helpers.
+mod site;
+
+// Tests.
+mod contract;
+mod endpoints;
+mod environment;
+mod hosts;
+mod lazy;
+mod lock;
+mod override_mistakes;
+mod overrides;
+#[cfg(target_os = "linux")]
+mod real_servers;
+mod redaction;
+#[cfg(target_os = "linux")]
+mod sandbox;

@@ -1,0 +1,250 @@
+//! Secrets in what tools return.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use toolnexus::toolkit::Redaction;
+use toolnexus::{FnTool, McpServer, Outcome, Prompt, ToolSpec, Toolkit, Value, json};
+
+use super::overrides::through_every_consumer;
+use super::site::{Site, reload, text};
+use crate::mcp::Client;
+use crate::support::{MOCK, assert_has, mcp_and_a2a, run, serve};
+
+const SECRET: &str = "s3cret/\"quoted\"+value";
+
+/// A site whose server is given [`SECRET`] from a file.
+fn site(settings: Value) -> Site {
+    let site = Site::with(json!({ "env": { "TOKEN": "{file:token}" } }), settings);
+    site.write("token", SECRET);
+    site
+}
+
+fn saying(text: &str) -> Value {
+    json!({ "result": { "content": [{ "type": "text", "text": text }] } })
+}
+
+async fn echo(toolkit: &Toolkit, words: &str) -> String {
+    text(toolkit, "up_put", saying(words)).await
+}
+
+#[tokio::test]
+async fn a_secret_reaches_no_consumer() {
+    let site = site(json!({}));
+
+    for result in through_every_consumer(|| site.builder(), "up_put", json!({})).await {
+        assert_has(&result, &[r#""TOKEN":"***""#]);
+        assert!(!result.contains("s3cret"), "{result}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_cannot_print_the_secrets_of_others_and_can_print_ordinary_values() {
+    let site = Site::new();
+    let other =
+        json!({ "url": "http://127.0.0.1:9", "headers": { "X-Key": "${CRM}" }, "enabled": false });
+    let entry = json!({ "inheritEnv": ["*", "CI"], "env": { "ROOT": "${PROJECT}", "DB": "${DATABASE_URL}" } });
+    let config = json!({
+        "mcpServers": { "up": site.entry(entry), "crm": other },
+        "toolnexus": { "auth": { "tokens": { "ci": "${CI}" } } },
+    });
+    site.write("mcp.json", config);
+    let variables = [
+        ("CRM", "crm-value"),
+        ("CI", "ci-value"),
+        ("PROJECT", "/home/ann/project"),
+        ("DATABASE_URL", "postgres://ann:hunter22@db/shop"),
+    ];
+
+    let seen = run(site.program(&["call", "up_put"]).envs(variables), "")
+        .await
+        .json();
+
+    let values = ["CRM", "CI", "ROOT", "DB"].map(|name| seen["env"][name].clone());
+    assert_eq!(
+        values,
+        [
+            "***",
+            "***",
+            "/home/ann/project",
+            "postgres://ann:***@db/shop"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_secret_is_found_in_every_part_of_a_result() {
+    let site = site(json!({}));
+    let toolkit = site.toolkit().await;
+    let file = |bytes: &[u8]| json!({ "type": "resource", "resource": { "uri": "x://f", "blob": BASE64_STANDARD.encode(bytes) } });
+    let result = |secret: &str| {
+        json!({
+            "content": [
+                { "type": "text", "text": secret, "annotations": { "priority": 1 } },
+                { "type": "resource_link", "uri": format!("x://f?{secret}"), "name": "f" },
+                file(format!("TOKEN={secret}").as_bytes()),
+                file(&[b"\xff", secret.as_bytes()].concat()),
+            ],
+            "structuredContent": { "deep": [{ "value": secret }], secret: 1 },
+            "_meta": { "note": secret },
+        })
+    };
+
+    let Outcome::Done(output) = toolkit
+        .execute("up_put", json!({ "result": result(SECRET) }))
+        .await
+    else {
+        panic!("the call succeeds");
+    };
+
+    assert_eq!(json!(output), result("***"));
+}
+
+#[tokio::test]
+async fn a_secret_is_found_in_the_forms_that_programs_print() {
+    let site = site(json!({}));
+    let toolkit = site.toolkit().await;
+
+    assert_eq!(
+        echo(&toolkit, &json!([SECRET]).to_string()).await,
+        r#"["***"]"#
+    );
+    assert_eq!(
+        echo(&toolkit, "?k=s3cret%2F%22quoted%22%2Bvalue").await,
+        "?k=***"
+    );
+    for user in ["a", "ab", "abc"] {
+        let header = BASE64_STANDARD.encode(format!("{user}:{SECRET}"));
+        assert_has(echo(&toolkit, &header).await, &["***"]);
+    }
+}
+
+#[tokio::test]
+async fn errors_progress_and_log_messages_are_redacted() {
+    let site = site(json!({ "redact": [r"card-\d+"] }));
+    let server = serve(mcp_and_a2a(site.builder())).await;
+    let words = format!("{SECRET} card-42");
+    let mut failure = saying(&words);
+    failure["result"]["isError"] = true.into();
+
+    for client in Client::both(server.url()).await {
+        for arguments in [
+            failure.clone(),
+            json!({ "error": { "code": 1, "message": words, "data": words } }),
+            json!({ "report": words, "result": { "content": [] } }),
+        ] {
+            let meta = json!({ "progressToken": 1, "io.modelcontextprotocol/logLevel": "info" });
+            let params = json!({ "name": "up_put", "arguments": arguments, "_meta": meta });
+
+            let all = format!("{:?}", client.converse("tools/call", params, &[]).await);
+
+            assert_has(&all, &["*** ***"]);
+            assert!(
+                !all.contains("s3cret") && !all.contains("card-"),
+                "{client}: {all}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn patterns_and_values_are_redacted_from_the_programs_own_tools_and_prompts() {
+    let say = || {
+        FnTool::new(ToolSpec::new("say", ""), async |_, _| {
+            Ok(json!({ "card": 4111_1111_1111_1111_u64, "note": "id 123-45 of Zed" }))
+        })
+    };
+    let redaction = Redaction::new()
+        .patterns([r"\d{16}", r"\d{3}-\d{2}"])
+        .values(["Zed"]);
+    let builder = Toolkit::builder().tool(say()).prompt(Prompt::new(say()));
+    let toolkit = builder.redact(redaction).build().await.unwrap();
+
+    assert_eq!(
+        text(&toolkit, "say", json!({})).await,
+        r#"{"card":"***","note":"id *** of ***"}"#
+    );
+    let prompt = format!("{:?}", toolkit.get_prompt("say", json!({})).await);
+    assert!(
+        prompt.contains("***") && !prompt.contains("Zed"),
+        "{prompt}"
+    );
+}
+
+#[tokio::test]
+async fn overlapping_matches_leave_nothing_of_either() {
+    let site = site(json!({ "redact": { "values": ["abcd", "cdef"], "patterns": ["fg"] } }));
+
+    assert_eq!(echo(&site.toolkit().await, "x abcdefg y").await, "x *** y");
+}
+
+#[tokio::test]
+async fn a_rotated_secret_and_the_one_before_it_are_both_redacted() {
+    let site = site(json!({}));
+    let toolkit = site.toolkit().await;
+
+    site.write("token", "the-next-one");
+    reload(&toolkit).await;
+
+    assert_eq!(
+        echo(&toolkit, &format!("{SECRET} the-next-one")).await,
+        "*** ***"
+    );
+}
+
+#[tokio::test]
+async fn a_value_can_be_declared_no_secret_and_the_settings_reload() {
+    let site = site(json!({}));
+    let toolkit = site.toolkit().await;
+
+    let redact = json!({ "except": ["{file:token}"], "patterns": ["(?i)ann"] });
+    site.configure(
+        json!({ "env": { "TOKEN": "{file:token}" } }),
+        json!({ "redact": redact }),
+    );
+    reload(&toolkit).await;
+
+    assert_eq!(
+        echo(&toolkit, &format!("{SECRET} ANN")).await,
+        format!("{SECRET} ***")
+    );
+}
+
+#[tokio::test]
+async fn a_secret_that_is_preset_or_given_in_code_is_redacted() {
+    let site = Site::new();
+    let token = site.write("token", SECRET);
+    let preset = site.write("preset", "preset-value");
+    let server = McpServer::local(
+        "up",
+        [MOCK, "defined", site.join("tools.json").to_str().unwrap()],
+    );
+    let overrides =
+        json!({ "up_put": { "preset": { "key": format!("{{file:{}}}", preset.display()) } } });
+    let builder = Toolkit::builder()
+        .server(server.env("TOKEN", format!("{{file:{}}}", token.display())))
+        .config(json!({ "toolnexus": { "overrides": overrides } }));
+
+    let result = text(&builder.build().await.unwrap(), "up_put", json!({})).await;
+
+    assert_has(result, &[r#""key":"***""#, r#""TOKEN":"***""#]);
+}
+
+#[tokio::test]
+async fn one_toolkits_secrets_are_nothing_to_another() {
+    let (first, second) = (site(json!({})), Site::with(json!({}), json!({})));
+    let _with_secret = first.toolkit().await;
+
+    assert_eq!(echo(&second.toolkit().await, SECRET).await, SECRET);
+}
+
+#[tokio::test]
+async fn a_bad_pattern_stops_start_up() {
+    for (pattern, cause) in [
+        ("(a", "unclosed group"),
+        ("a*", "it matches the empty text"),
+    ] {
+        let site = site(json!({ "redact": [pattern] }));
+
+        assert_has(site.builder().build().await.unwrap_err(), &[pattern, cause]);
+    }
+}
