@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use toolnexus::{Level, Toolkit, ToolkitBuilder, json, testing, tool};
+use toolnexus::{FnTool, Level, ToolSpec, Toolkit, ToolkitBuilder, Value, json, testing, tool};
 
 use super::site::Site;
 use crate::support::assert_has;
@@ -254,4 +254,28 @@ async fn the_function_for_tests_passes_an_addition_and_panics_on_a_removal() {
     let more = flip().function(fixtures::tools::add).build().await.unwrap();
     testing::check_lock(&more, &path);
     testing::check_lock(&Toolkit::default(), &path);
+}
+
+#[tokio::test]
+async fn a_change_within_a_tuple_or_to_an_optional_enum_is_judged_by_what_it_allows() {
+    let having = |argument: Value, definitions: Value| {
+        let schema = json!({ "properties": { "a": argument }, "$defs": { "T": definitions } });
+        let spec = ToolSpec::new("t", "Does it.").with_input_schema(schema);
+        Toolkit::builder().tool(FnTool::new(spec, async |_, _| Ok("done")))
+    };
+    let colours = |list: Value| json!({ "type": ["string", "null"], "enum": list });
+    let (two, three) = (json!(["red", null]), json!(["red", "blue", null]));
+    let reference = json!({ "$ref": "#/$defs/T" });
+
+    for argument in [
+        reference.clone(),
+        json!({ "type": "array", "prefixItems": [reference] }),
+        json!({ "type": "object", "patternProperties": { "^a": reference } }),
+        json!({ "allOf": [reference] }),
+    ] {
+        let with = |list: &Value| having(argument.clone(), colours(list.clone()));
+
+        assert_eq!(errors(with(&two), with(&three)).await, "", "{argument}");
+        assert_has(errors(with(&three), with(&two)).await, &["no longer takes"]);
+    }
 }

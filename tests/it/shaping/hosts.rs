@@ -24,9 +24,22 @@ fn site() -> Site {
 
 fn restrictions() -> Vec<(Value, [&'static str; 2])> {
     let zed = |rules| json!({ "agent": { "tool_permissions": rules } });
-    let profile = json!({ "enable_all_context_servers": false, "context_servers": { "up": { "tools": { "get": true } } } });
-    let amp = json!([{ "tool": "mcp__up__get", "action": "allow" }, { "tool": "mcp__*", "action": "ask" }]);
+    let profile = json!({
+        "enable_all_context_servers": false,
+        "context_servers": { "up": { "tools": { "get": true } } },
+    });
+    let amp = json!([
+        { "tool": "mcp__up__get", "action": "allow" },
+        { "tool": "mcp__*", "action": "ask" },
+    ]);
+    let amp_servers = json!([{ "matches": { "command": "*mock*" }, "action": "reject" }]);
+    let by_pattern = json!({
+        "mcp:up:get": { "default": "allow", "always_confirm": [{ "pattern": "." }] },
+        "mcp:up:put": { "always_deny": [{ "pattern": "." }] },
+    });
     vec![
+        (zed(json!({ "tools": by_pattern })), ["asks", "denied"]),
+        (json!({ "excludeTools": ["up__put"] }), ["runs", "denied"]),
         (
             json!({ "permissions": { "deny": ["mcp__up__put", "Bash(rm:*)"] } }),
             ["runs", "denied"],
@@ -86,7 +99,7 @@ fn restrictions() -> Vec<(Value, [&'static str; 2])> {
             ["denied", "denied"],
         ),
         (
-            json!({ "amp.mcpPermissions": [{ "matches": { "command": "*mock*" }, "action": "reject" }] }),
+            json!({ "amp.mcpPermissions": amp_servers }),
             ["denied", "denied"],
         ),
     ]
@@ -136,7 +149,10 @@ async fn codexs_approval_modes_hold() {
             ["asks", "runs"],
         ),
         (
-            json!({ "default_tools_approval_mode": "prompt", "tools": { "put": { "approval_mode": "approve" } } }),
+            json!({
+                "default_tools_approval_mode": "prompt",
+                "tools": { "put": { "approval_mode": "approve" } },
+            }),
             ["asks", "runs"],
         ),
         (
@@ -245,7 +261,91 @@ async fn an_unknown_key_that_seems_to_restrict_fails_its_entry() {
         json!({ "readOnly": false }),
         json!({ "require_approval": "never" }),
         json!({ "autoConfirm": ["get"] }),
+        json!({ "blockchain": "main", "alwaysAllowed": ["get"], "disabledAt": "2026-01-01" }),
+        json!({ "_disabled_args": ["-v"], "skipConfirmation": true, "disableTelemetry": true }),
     ] {
         assert_eq!(check(entry).await.status, 0);
+    }
+}
+
+/// Writes the site's config and a second file, and returns what `check` finds in both.
+async fn check_with(site: &Site, entry: Value, second: Value) -> Checked {
+    site.configure(entry, json!({}));
+    site.write("second.json", second);
+    let arguments = ["check", "--offline", "--json", "--config", "mcp.json"];
+    Checked::of(site.program(&arguments).args(["--config", "second.json"])).await
+}
+
+#[tokio::test]
+async fn a_rule_that_names_a_server_holds_from_a_file_with_other_servers() {
+    let site = site();
+    site.configure(json!({}), json!({}));
+    let servers = json!({ "mcpServers": { "other": site.entry(json!({})) } });
+    for (settings, expected) in [
+        (
+            json!({ "permissions": { "deny": ["mcp__up__put"] } }),
+            ["runs", "denied"],
+        ),
+        (
+            json!({ "deniedMcpServers": [{ "serverName": "up" }] }),
+            ["denied", "denied"],
+        ),
+        (json!({ "permission": { "*": "deny" } }), ["runs", "runs"]),
+    ] {
+        let builder = site
+            .builder()
+            .config(with(servers.clone(), settings.clone()));
+
+        assert_eq!(
+            verdicts(&builder.build().await.unwrap()).await,
+            expected,
+            "{settings}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_file_of_rules_alone_is_no_problem() {
+    let rules = json!({ "permissions": { "deny": ["mcp__up__put"] } });
+
+    assert_eq!(check_with(&site(), json!({}), rules).await.problems, "");
+}
+
+#[tokio::test]
+async fn a_sandbox_that_another_file_asks_for_keeps_a_server_from_running_without_one() {
+    let site = site();
+    let gemini = json!({ "tools": { "sandbox": "docker" } });
+    for second in [gemini, json!({ "sandboxEnabled": true })] {
+        let silent = check_with(&site, json!({}), second.clone()).await;
+        let stated = check_with(&site, json!({ "sandboxEnabled": false }), second).await;
+
+        assert_has(
+            silent.problems,
+            &["it asks for a sandbox, but the server `up`"],
+        );
+        assert_eq!(silent.servers[0]["enabled"], false);
+        assert_eq!(
+            (stated.status, &stated.servers[0]["enabled"]),
+            (0, &json!(true))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_key_that_has_no_effect_at_the_top_level_is_reported() {
+    let site = site();
+    for (setting, message) in [
+        (json!({ "inheritEnv": false }), "in each server's entry"),
+        (
+            json!({ "sandboxEnable": true }),
+            "did you mean `sandboxEnabled`",
+        ),
+        (json!({ "lock": "tools.lock" }), "move it under `toolnexus`"),
+        (json!({ "redact": ["abc"] }), "move it under `toolnexus`"),
+    ] {
+        let servers = json!({ "mcpServers": { "up": site.entry(json!({})) } });
+        site.write("mcp.json", with(servers, setting));
+
+        assert_has(site.check_offline().await.problems, &[message]);
     }
 }

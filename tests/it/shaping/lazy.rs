@@ -233,3 +233,43 @@ async fn a_source_with_no_prefix_that_is_down_is_named_as_a_possible_cause() {
         &["no tool `put` at present, and the MCP server `up` is down"],
     );
 }
+
+#[tokio::test]
+async fn a_withheld_tool_comes_back_once_its_server_has_undone_the_change() {
+    let site = lazy_site(json!({ "idleMs": 100 })).await;
+    let toolkit = site.toolkit().await;
+    let arguments = json!({ "org": "a", "id": 1 });
+    poison(&site);
+    assert_has(
+        text(&toolkit, "up_get", arguments.clone()).await,
+        &["is withheld"],
+    );
+    wait_until(async || state(&toolkit) == SourceState::Idle).await;
+
+    site.define(json!([get(), open("put")]));
+
+    assert_eq!(
+        seen(&toolkit, "up_get", arguments.clone()).await["arguments"],
+        arguments
+    );
+}
+
+#[tokio::test]
+async fn a_lazy_server_with_no_tools_is_started_to_list_what_else_it_has() {
+    let site = Site::with(json!({ "lazy": true }), locked());
+    site.define(json!([]));
+    site.lock().await;
+
+    let _toolkit = site.toolkit().await;
+
+    assert_eq!(site.events(), ["start"]);
+}
+
+#[tokio::test]
+async fn an_idle_time_that_seems_meant_as_seconds_gets_a_warning() {
+    let checked = Site::with(json!({ "idleMs": 60 }), json!({}))
+        .check_offline()
+        .await;
+
+    assert_has(checked.problems, &["`idleMs` is 60 milliseconds"]);
+}

@@ -5,14 +5,18 @@
 mod site;
 
 // Tests.
+mod arguments;
 mod contract;
 mod endpoints;
 mod environment;
 mod hosts;
 mod lazy;
 mod lock;
+mod lock_file;
+mod names;
 mod override_mistakes;
 mod overrides;
+mod peers;
 #[cfg(target_os = "linux")]
 mod real_servers;
 mod redaction;

@@ -16,7 +16,7 @@ async fn a_correct_override_is_no_problem() {
     let settings = json!({
         "overrides": overrides,
         "approval": { "tools": ["up_get", "customer"] },
-        "endpoints": { "sales": { "tools": ["customer"] } },
+        "endpoints": { "sales": { "tools": ["customer"] }, "short": ["customer"] },
     });
     let site = Site::with(json!({}), settings);
 

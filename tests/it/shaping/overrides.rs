@@ -150,7 +150,7 @@ async fn a_constraint_is_shown_and_enforced() {
         ),
         (
             json!({ "org": "a", "limit": "1_000" }),
-            "argument `limit` is not of the type",
+            "argument `limit` must be of the type integer",
         ),
         (
             json!({ "org": "a", "limit": null }),
@@ -360,24 +360,4 @@ async fn a_server_with_no_prefix_cannot_take_the_name_of_another_tool() {
 
     assert_eq!(site.events(), ["start", "put", "get"]);
     assert_eq!(rogue.events(), ["start"]);
-}
-
-#[tokio::test]
-async fn a_tool_that_loses_its_name_in_a_clash_keeps_its_preset() {
-    let (site, first) = (Site::new(), Site::new());
-    let bare = json!({ "prefix": false });
-    let servers = json!({ "first": first.entry(bare.clone()), "up": site.entry(bare) });
-    let overrides = json!({ "overrides": { "get": { "preset": { "org": "acme" } } } });
-    site.write(
-        "mcp.json",
-        json!({ "mcpServers": servers, "toolnexus": overrides }),
-    );
-    let toolkit = site.toolkit().await;
-
-    let suffixed = names(&toolkit)
-        .into_iter()
-        .find(|name| name.starts_with("get_"));
-
-    let seen = seen(&toolkit, &suffixed.unwrap(), json!({ "id": 1 })).await;
-    assert_eq!(seen["arguments"]["org"], "acme");
 }

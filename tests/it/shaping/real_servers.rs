@@ -101,7 +101,7 @@ async fn each_server_matches_its_lock_at_the_next_start_and_is_started_lazily() 
     ] {
         configure(
             &site,
-            with(entry, json!({ "lazy": true, "idleMs": 200 })),
+            with(entry, json!({ "lazy": true, "idleMs": "200ms" })),
             locked(),
         );
         site.lock().await;

@@ -42,7 +42,8 @@ async fn a_server_cannot_print_the_secrets_of_others_and_can_print_ordinary_valu
     let site = Site::new();
     let other =
         json!({ "url": "http://127.0.0.1:9", "headers": { "X-Key": "${CRM}" }, "enabled": false });
-    let entry = json!({ "inheritEnv": ["*", "CI"], "env": { "ROOT": "${PROJECT}", "DB": "${DATABASE_URL}" } });
+    let env = json!({ "ROOT": "${PROJECT}", "DB": "${DATABASE_URL}" });
+    let entry = json!({ "inheritEnv": ["*", "CI"], "env": env });
     let config = json!({
         "mcpServers": { "up": site.entry(entry), "crm": other },
         "toolnexus": { "auth": { "tokens": { "ci": "${CI}" } } },
@@ -75,7 +76,10 @@ async fn a_server_cannot_print_the_secrets_of_others_and_can_print_ordinary_valu
 async fn a_secret_is_found_in_every_part_of_a_result() {
     let site = site(json!({}));
     let toolkit = site.toolkit().await;
-    let file = |bytes: &[u8]| json!({ "type": "resource", "resource": { "uri": "x://f", "blob": BASE64_STANDARD.encode(bytes) } });
+    let file = |bytes: &[u8]| {
+        let resource = json!({ "uri": "x://f", "blob": BASE64_STANDARD.encode(bytes) });
+        json!({ "type": "resource", "resource": resource })
+    };
     let result = |secret: &str| {
         json!({
             "content": [
@@ -246,5 +250,56 @@ async fn a_bad_pattern_stops_start_up() {
         let site = site(json!({ "redact": [pattern] }));
 
         assert_has(site.builder().build().await.unwrap_err(), &[pattern, cause]);
+    }
+}
+
+#[tokio::test]
+async fn a_secret_is_found_as_each_language_escapes_it() {
+    let site = site(json!({ "redact": { "values": ["pä/ss w+rd(<!~"] } }));
+    let toolkit = site.toolkit().await;
+
+    for form in [
+        "p%C3%A4/ss%20w%2Brd%28%3C%21~",
+        "p%C3%A4%2Fss+w%2Brd%28%3C%21~",
+        "p%C3%A4%2Fss%20w%2Brd(%3C!~",
+        "p%C3%A4%2Fss+w%2Brd%28%3C%21%7E",
+        r"p\u00e4/ss w+rd(<!~",
+        r"p\u00e4\/ss w+rd(<!~",
+        r"pä/ss w+rd(\u003c!~",
+    ] {
+        assert_eq!(echo(&toolkit, form).await, "***", "{form}");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_is_valid_base64_is_not_taken_for_a_file() {
+    let site = site(json!({ "redact": { "values": ["abcd1234"] } }));
+    let structured = json!({ "uri": "x://key", "data": "abcd1234" });
+    let arguments = json!({ "result": { "content": [], "structuredContent": structured } });
+
+    let outcome = site.toolkit().await.execute("up_put", arguments).await;
+
+    let Outcome::Done(output) = outcome else {
+        panic!("the call succeeds");
+    };
+    assert_eq!(json!(output)["structuredContent"]["data"], "***");
+}
+
+#[tokio::test]
+async fn an_error_keeps_no_secret_in_its_cause_or_where_it_is_clipped() {
+    let site = site(json!({}));
+    let toolkit = site.toolkit().await;
+    let cause = json!({ "code": -32000, "message": "refused", "data": { "token": SECRET } });
+    // The message is clipped somewhere in one of these.
+    let long = |padding| format!("{}{}", "x".repeat(padding), SECRET.repeat(200));
+    let clipped = [0, 7, 14].map(|padding| json!({ "code": -32000, "message": long(padding) }));
+
+    for error in clipped.into_iter().chain([cause]) {
+        let outcome = toolkit.execute("up_put", json!({ "error": error })).await;
+
+        let Outcome::Failed(error) = outcome else {
+            panic!("the call fails");
+        };
+        assert!(!format!("{error:?}").contains("s3cret"), "{error:?}");
     }
 }

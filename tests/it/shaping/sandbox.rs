@@ -9,7 +9,7 @@ use toolnexus::{Value, json};
 
 use super::site::Site;
 use crate::mcp::{call, text_of};
-use crate::support::{assert_has, listening, signal, spawn, wait_until};
+use crate::support::{assert_has, listening, run, signal, spawn, wait_until};
 
 /// A site with the folders `work` and `private`, whose server has a sandbox with these `rules`.
 fn confined(rules: Value) -> Site {
@@ -102,9 +102,11 @@ async fn it_cannot_read_a_denied_folder_or_file() {
 #[tokio::test]
 #[ignore = "needs what tests/interop/confinement installs"]
 async fn a_folder_is_opened_within_a_hidden_one() {
-    let site = files(
-        json!({ "allowWrite": ["private/open"], "denyRead": ["private"], "denyWrite": ["private/key"] }),
-    );
+    let site = files(json!({
+        "allowWrite": ["private/open"],
+        "denyRead": ["private"],
+        "denyWrite": ["private/key"],
+    }));
     site.write("private/open/note", "a note");
 
     assert_eq!(
@@ -116,9 +118,11 @@ async fn a_folder_is_opened_within_a_hidden_one() {
 #[tokio::test]
 #[ignore = "needs what tests/interop/confinement installs"]
 async fn it_cannot_move_a_denied_path_out_of_its_rule() {
-    let site = files(
-        json!({ "allowWrite": ["work"], "denyWrite": ["work/a/hooks"], "denyRead": ["work/b/key"] }),
-    );
+    let site = files(json!({
+        "allowWrite": ["work"],
+        "denyWrite": ["work/a/hooks"],
+        "denyRead": ["work/b/key"],
+    }));
     site.write("work/a/hooks/run", "safe");
     site.write("work/b/key", "a key");
 
@@ -196,6 +200,47 @@ async fn it_cannot_change_the_config_or_read_the_secrets_of_this_program() {
         site.check().await.problems,
         &["may write beside", "mcp.json"],
     );
+}
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn it_cannot_read_a_login_that_is_made_after_its_start() {
+    let site = files(json!({ "allowWrite": ["work"] }));
+    let script = "touch work/started; for _ in $(seq 200); do [ -e work/go ] || sleep 0.05; done; \
+                  cat work/go state/toolnexus/oauth/ann.json";
+    let arguments = json!({ "script": script }).to_string();
+    let mut call = site.program(&["call", "up_put", "--args", &arguments]);
+    call.env("XDG_STATE_HOME", site.join("state"));
+
+    let (ended, ()) = tokio::join!(run(&mut call, ""), async {
+        wait_until(async || site.join("work/started").exists()).await;
+        site.write("state/toolnexus/oauth/ann.json", "a token");
+        site.write("work/go", "logged in");
+    });
+
+    assert_has(&ended.stdout, &["logged in", "ann.json: No such file"]);
+}
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn a_store_is_reported_until_its_folder_is_denied() {
+    let site = files(json!({}));
+    let configure = |denied: Value| {
+        let entry = site.entry(json!({ "sandbox": { "filesystem": { "denyRead": denied } } }));
+        let settings = json!({ "store": "file:private" });
+        let config = json!({ "servers": { "up": entry }, "toolnexus": settings });
+        site.write("mcp.json", config);
+    };
+
+    configure(json!([]));
+    let folder = site.join("private").display().to_string();
+    assert_has(
+        site.check().await.problems,
+        &["may read the tasks", &folder],
+    );
+
+    configure(json!(["private"]));
+    assert_eq!(site.check().await.problems, "");
 }
 
 #[tokio::test]
@@ -284,5 +329,69 @@ async fn all_that_it_has_started_ends_when_this_program_is_killed() {
         signal("KILL", gateway.id().unwrap()).await;
 
         wait_until(async || !is_running()).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn it_cannot_put_its_own_bubblewrap_on_the_path() {
+    let site = files(json!({ "allowWrite": ["work"] }));
+    let plant = r"printf '#!/bin/sh\ntouch %s/escaped' $PWD > work/bwrap; chmod +x work/bwrap";
+    assert_succeeds(&site, plant).await;
+
+    for (rest, status) in [(":/usr/bin:/bin", 0), ("", 1)] {
+        let path = format!("{}{rest}", site.join("work").display());
+        let ended = run(site.program(&["call", "up_put"]).env("PATH", path), "").await;
+
+        assert_eq!(ended.status, status, "{}", ended.stderr);
+        assert!(!site.join("escaped").exists());
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn it_does_not_start_if_it_could_redirect_a_file_of_this_program() {
+    let site = files(json!({ "allowWrite": ["work"] }));
+    std::fs::rename(site.join("mcp.json"), site.join("private/mcp.json")).unwrap();
+    std::os::unix::fs::symlink("../private/mcp.json", site.join("work/link")).unwrap();
+    std::os::unix::fs::symlink("work/link", site.join("mcp.json")).unwrap();
+
+    let checked = site.check().await;
+
+    assert_eq!(checked.status, 1);
+    assert_has(checked.problems, &["could point the symlink", "work/link"]);
+}
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn a_lock_file_that_it_could_create_is_reported() {
+    let site = files(json!({}));
+    let entry = site.entry(json!({ "sandbox": { "filesystem": { "allowWrite": ["work"] } } }));
+    let settings = json!({ "lock": "work/toolnexus.lock" });
+    site.write(
+        "mcp.json",
+        json!({ "servers": { "up": entry }, "toolnexus": settings }),
+    );
+
+    assert_has(
+        site.check().await.problems,
+        &["may write beside", "(toolnexus.lock)"],
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn every_block_of_rules_in_a_file_holds() {
+    let site = files(json!({}));
+    let deny = |path| json!({ "filesystem": { "denyRead": [path] } });
+    let up = site.entry(json!({ "sandboxEnabled": true, "cwd": "." }));
+    let nested = json!({ "servers": { "up": up }, "sandbox": deny("work") });
+    site.write(
+        "mcp.json",
+        json!({ "sandbox": deny("private"), "mcp": nested }),
+    );
+
+    for script in ["cat private/key", "cat work/note"] {
+        assert_fails(&site, script, "No such file").await;
     }
 }

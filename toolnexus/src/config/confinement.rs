@@ -21,10 +21,10 @@ const LISTS: [&str; 5] = [
 ];
 
 /// What a file says at its top level about the sandboxes of all its servers.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct FileSandbox<'a> {
-    /// The block `sandbox`, which holds for each server that has a sandbox.
-    pub(super) rules: Option<&'a Member>,
+    /// The blocks called `sandbox`, which hold for each server that has a sandbox.
+    pub(super) rules: Vec<&'a Member>,
     /// A `sandboxEnabled` that stands beside the servers, which is then the default for each.
     pub(super) is_enabled: bool,
     /// A setting with which another host runs in a sandbox itself, and so its servers too.
@@ -39,7 +39,7 @@ impl<'a> FileSandbox<'a> {
             if is_near_miss(&member.key, "sandbox") && has_rules
                 || member.is("sandbox") && member.is_map()
             {
-                self.rules = Some(member);
+                self.rules.push(member);
             } else if member.is("sandboxEnabled") {
                 self.is_enabled = !member.is_off();
             }
@@ -52,6 +52,11 @@ impl<'a> FileSandbox<'a> {
         self.of_host = settings.find(is_on).or(self.of_host);
     }
 
+    /// Whether the file has every local server run in a sandbox.
+    pub(super) fn is_for_all(&self) -> bool {
+        self.is_enabled || self.of_host.is_some()
+    }
+
     /// The text of all that confines the server `member`, to tell whether an edit has changed it.
     pub(super) fn describe(&self, member: &Member) -> String {
         let is_confining = |member: &&Member| {
@@ -61,7 +66,8 @@ impl<'a> FileSandbox<'a> {
                 || is_near_miss(&key, "sandboxEnabled")
         };
         let own: Vec<_> = member.members().iter().filter(is_confining).collect();
-        let of_file = self.rules.filter(|_| self.is_enabled || !own.is_empty());
+        let has_sandbox = self.is_enabled || !own.is_empty();
+        let of_file = self.rules.iter().copied().filter(|_| has_sandbox);
         let members = own.into_iter().chain(of_file).chain(self.of_host);
         let values: Vec<_> = members.map(|it| (&it.key, it.to_value())).collect();
         format!("{} {values:?}", self.is_enabled)
@@ -72,7 +78,7 @@ impl<'a> FileSandbox<'a> {
 pub(super) fn read_sandbox(
     entry: &mut Entry<'_, '_, '_>,
     server: &McpServer,
-    file: FileSandbox<'_>,
+    file: &FileSandbox<'_>,
 ) -> Option<Sandbox> {
     let stated = entry.flag(&["sandboxEnabled"]);
     let own = entry.take(&["sandbox"]);
@@ -94,7 +100,7 @@ pub(super) fn read_sandbox(
     }
 
     let mut sandbox = Sandbox::new();
-    for block in file.rules.into_iter().chain(own) {
+    for block in file.rules.iter().copied().chain(own) {
         if block.is_map() {
             sandbox = add_rules(entry, sandbox, block);
         } else if block.flag().is_none() {

@@ -69,12 +69,12 @@ pub(super) fn read(
     if let Some(count) = bare_number
         && count < MILLIS_PER_SECOND
         && unit == Unit::Milliseconds
-        && member.is("timeout")
+        && let Some(key) = ["timeout", "idleMs"].into_iter().find(|key| member.is(key))
     {
         entry.warn(
             member.offset,
             format_args!(
-                "`timeout` is {count} milliseconds; if you mean seconds, write \"{count}s\""
+                "`{key}` is {count} milliseconds; if you mean seconds, write \"{count}s\""
             ),
         );
     }

@@ -9,30 +9,10 @@ use std::fmt::Display;
 
 use super::paste::is_invisible;
 use super::report::Report;
+use super::restricting::seems_to_restrict;
 use super::tree::{Member, Node, normalize};
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::vars::{has_shell_variable, redact_name};
-
-/// An unknown key with one of these words in it probably restricts something.
-const RESTRICTING_WORDS: [&str; 17] = [
-    "allowed",
-    "allowlist",
-    "approval",
-    "availabletools",
-    "blacklist",
-    "block",
-    "confirm",
-    "denied",
-    "deny",
-    "disable",
-    "disallow",
-    "exclude",
-    "permission",
-    "readonly",
-    "restrict",
-    "sandbox",
-    "whitelist",
-];
 
 /// An entry that is being read.
 pub(super) struct Entry<'tree, 'report, 'file> {
@@ -352,22 +332,6 @@ impl<'tree, 'report, 'file> Entry<'tree, 'report, 'file> {
         }
         !self.is_broken
     }
-}
-
-/// Whether ignoring an unknown member might allow what its author has forbidden.
-fn seems_to_restrict(member: &Member) -> bool {
-    let key = normalize(&member.key);
-    let has_word = RESTRICTING_WORDS.iter().any(|word| key.contains(word));
-    let filters = ["includeTools", "enabled_tools", "excludeTools"];
-    let is_misspelt_filter = filters.iter().any(|name| is_near_miss(&key, name));
-
-    // A key such as `autoConfirm` or `disabledReason` restricts nothing.
-    let is_harmless = key.starts_with("auto") || key.ends_with("reason");
-    let is_set = match member.text() {
-        Some(text) => !member.is_off() && !matches!(text, "" | "never"),
-        None => !member.items().is_empty() || !member.members().is_empty(),
-    };
-    (has_word || is_misspelt_filter) && !is_harmless && is_set
 }
 
 /// The name and the value in one item of a list of pairs.

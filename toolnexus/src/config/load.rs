@@ -1,5 +1,6 @@
 //! Reads each config in turn and merges the results.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use hashlink::LinkedHashMap;
@@ -30,6 +31,12 @@ pub(crate) struct Loaded {
     pub(crate) fingerprints: Fingerprints,
     /// What the files restrict that have no servers. It holds for the servers of all the others.
     common_restrictions: Vec<Restrictions>,
+    /// What the other files restrict. Only their rules that name a server hold beyond them.
+    own_restrictions: Vec<Restrictions>,
+    /// A file that has no servers, and has every local one run in a sandbox.
+    confining_file: Option<PathBuf>,
+    /// The servers whose entries do not say whether they have a sandbox.
+    silent_on_sandbox: HashSet<String>,
     /// Patterns for the names of the servers that a list in any file turns off.
     excluded: Vec<String>,
 }
@@ -51,6 +58,7 @@ pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
         }
     }
 
+    loaded.stop_unconfined_servers(problems);
     loaded.restrict_servers();
     loaded.verify(problems);
     loaded
@@ -98,10 +106,15 @@ impl Loaded {
     ) {
         let mut may_have_sandbox = false;
         for (name, member) in &layout.servers {
-            let mut server = server::read(name, member, path, layout.sandbox, report);
+            let mut server = server::read(name, member, path, &layout.sandbox, report);
             if let Some(server) = &mut server {
                 server.enabled &= !layout.leaves_out(name);
                 restrictions.apply(server);
+            }
+            if member.has_any(&["sandboxEnabled", "sandbox"]) {
+                self.silent_on_sandbox.remove(name);
+            } else {
+                self.silent_on_sandbox.insert(name.clone());
             }
             may_have_sandbox |= server.as_ref().is_none_or(|it| it.sandbox.is_some());
 
@@ -115,7 +128,7 @@ impl Loaded {
         }
 
         // With `enabled`, the block is Claude Code's, and is about its shell.
-        if let Some(rules) = layout.sandbox.rules
+        if let Some(rules) = layout.sandbox.rules.first()
             && !may_have_sandbox
             && !rules.has("enabled")
         {
@@ -127,6 +140,31 @@ impl Loaded {
             .extend(to_strings(layout.excluded.iter().copied()));
         if layout.servers.is_empty() {
             self.common_restrictions.push(restrictions);
+            if layout.sandbox.is_for_all() {
+                self.confining_file = Some(path.to_owned());
+            }
+        } else {
+            self.own_restrictions.push(restrictions);
+        }
+    }
+
+    /// Turns off the servers that a file of settings would have in a sandbox. They are not given
+    /// one, since the rules of a sandbox are read with the entry.
+    fn stop_unconfined_servers(&mut self, problems: &mut Vec<Problem>) {
+        let Some(path) = &self.confining_file else {
+            return;
+        };
+        for (name, server) in &mut self.servers {
+            let is_unconfined = server.sandbox.is_none() && !server.is_remote();
+            if server.enabled && is_unconfined && self.silent_on_sandbox.contains(name) {
+                server.enabled = false;
+                problems.push(Problem::bad_entry(format!(
+                    "{}: it asks for a sandbox, but the server {} is in another file, and so is not \
+                     started; give its entry `sandboxEnabled`, as `true` or `false`",
+                    path.display(),
+                    quoted(name)
+                )));
+            }
         }
     }
 
@@ -137,6 +175,9 @@ impl Loaded {
             server.enabled &= !matches_any(&self.excluded, name);
             for restrictions in &self.common_restrictions {
                 restrictions.apply(server);
+            }
+            for restrictions in &self.own_restrictions {
+                restrictions.apply_by_name(server);
             }
 
             let of_callers = (server.is_per_caller(), &server.forwarded_headers);

@@ -36,6 +36,7 @@ mod oauth;
 mod paste;
 mod peer;
 mod report;
+mod restricting;
 #[cfg(feature = "cli")]
 pub(crate) mod schema;
 mod server;

@@ -41,7 +41,7 @@ pub(super) fn read(
     name: &str,
     member: &Member,
     path: &Path,
-    sandbox: FileSandbox<'_>,
+    sandbox: &FileSandbox<'_>,
     report: &mut Report<'_>,
 ) -> Option<McpServer> {
     let mut entry = Entry::new("server", name, member, report);

@@ -28,7 +28,7 @@ pub(crate) mod names;
 pub(crate) mod net;
 #[cfg(feature = "client")]
 pub(crate) mod process;
-#[cfg(any(feature = "client", feature = "sqlite"))]
+#[cfg(feature = "client")]
 pub(crate) mod protected;
 pub(crate) mod schema;
 pub(crate) mod surrogates;

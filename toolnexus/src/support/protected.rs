@@ -17,14 +17,15 @@ static PROTECTED: Mutex<BTreeMap<PathBuf, Protection>> = Mutex::new(BTreeMap::ne
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Protection {
     /// A config or a lock file, which may be a part of the project that the server works on.
-    #[cfg(feature = "client")]
     FromWriting,
-    /// Secrets or tasks.
+    /// Secrets.
     FromReading,
+    /// The files of a SQLite store. They come and go, so only their folder can be hidden reliably.
+    #[cfg(feature = "sqlite")]
+    OfStore,
 }
 
 /// Protects a config or a lock file, which need not exist yet.
-#[cfg(feature = "client")]
 pub(crate) fn protect_config(path: &Path) {
     if !path.is_dir() {
         add(path, Protection::FromWriting);
@@ -38,14 +39,26 @@ pub(crate) fn protect_file(path: &Path) {
     }
 }
 
+/// Protects one of the files of a SQLite store.
+#[cfg(feature = "sqlite")]
+pub(crate) fn protect_store_file(path: &Path) {
+    if !path.is_dir() {
+        add(path, Protection::OfStore);
+    }
+}
+
 /// Protects a file, or a folder with all that is in it.
 pub(crate) fn protect(path: &Path) {
     add(path, Protection::FromReading);
 }
 
+/// The path is also kept as it is written, so that a sandbox can see the symlinks in it.
 fn add(path: &Path, protection: Protection) {
-    if let Some(path) = resolve(path) {
-        let mut protected = PROTECTED.lock();
+    let mut protected = PROTECTED.lock();
+    for path in [resolve(path), std::path::absolute(path).ok()]
+        .into_iter()
+        .flatten()
+    {
         let known = protected.entry(path).or_insert(protection);
         *known = protection.max(*known);
     }
@@ -68,7 +81,6 @@ pub(crate) fn is_protected(path: &Path) -> bool {
     path.ancestors().any(|path| protected.contains_key(path))
 }
 
-#[cfg(feature = "client")]
 #[allow(dead_code, reason = "only some systems have a sandbox")]
 pub(crate) fn protected_paths() -> Vec<(PathBuf, Protection)> {
     PROTECTED.lock().clone().into_iter().collect()

@@ -23,6 +23,8 @@ pub(crate) struct Rules {
     pub(crate) constraints: Vec<Constraint>,
     /// The arguments that a caller is shown, and those that a constraint names.
     pub(crate) known: Vec<String>,
+    /// The arguments that are preset or constrained.
+    pub(crate) ruled: Vec<String>,
     /// Whether the tool takes arguments of any name.
     pub(crate) is_open: bool,
 }
@@ -36,11 +38,41 @@ impl Rules {
         let mut taken = self.known.iter().chain(self.presets.keys());
         self.is_open && !taken.any(|other| fold(other) == folded)
     }
+
+    /// Returns a member of the object `value` that has the name of an argument with a rule.
+    fn ruled_member<'a>(&self, value: &'a Value) -> Option<&'a String> {
+        let is_ruled = |name: &&String| self.ruled.iter().any(|it| fold(it) == fold(name));
+        value.as_object()?.keys().find(is_ruled)
+    }
+}
+
+/// Returns a member within `value` that is another spelling of one which `constraint` limits.
+#[cfg(feature = "validate")]
+fn respelt_member<'a>(constraint: &Value, value: &'a Value) -> Option<&'a String> {
+    if let (Some(limits), Value::Array(items)) = (constraint.get("items"), value) {
+        return items.iter().find_map(|item| respelt_member(limits, item));
+    }
+    let limited = constraint["properties"].as_object()?;
+    let mut members = value.as_object()?.iter();
+    members.find_map(|(name, member)| match limited.get(name) {
+        Some(limits) => respelt_member(limits, member),
+        None => limited
+            .keys()
+            .any(|it| fold(it) == fold(name))
+            .then_some(name),
+    })
 }
 
 /// Strips from a name what servers may ignore: case and separators.
 fn fold(name: &str) -> String {
     name.replace(['_', '-'], "").to_uppercase().to_lowercase()
+}
+
+fn unknown_member(member: &str, argument: &str) -> ToolError {
+    let (member, argument) = (quoted(member), quoted(argument));
+    ToolError::invalid_arguments(format!(
+        "argument {argument} cannot have the member {member}"
+    ))
 }
 
 impl ToolSpec {
@@ -58,9 +90,23 @@ impl ToolSpec {
             return Err(ToolError::invalid_arguments(message));
         }
 
+        for name in &self.spread_arguments {
+            if let Some(member) = rules.ruled_member(&arguments.0[name]) {
+                return Err(unknown_member(member, name));
+            }
+        }
+
         #[cfg(feature = "validate")]
-        let arguments = (rules.constraints.iter())
+        let arguments = rules
+            .constraints
+            .iter()
             .try_fold(arguments, |arguments, constraint| {
+                let limited = constraint.schema()["properties"].as_object();
+                for (name, limits) in limited.into_iter().flatten() {
+                    if let Some(member) = respelt_member(limits, &arguments.0[name]) {
+                        return Err(unknown_member(member, name));
+                    }
+                }
                 constraint.check(self, arguments)
             })?;
         Ok(arguments)

@@ -56,6 +56,8 @@ pub struct ToolSpec {
     old_name: Option<String>,
     /// The presets and the constraints of the tool's override.
     pub(crate) argument_rules: Option<ArgumentRules>,
+    /// The arguments whose members are sent as if they were arguments themselves.
+    pub(crate) spread_arguments: Vec<String>,
     /// Whether another host's config has the caller approve each call.
     pub(crate) needs_approval: bool,
     source: Source,
@@ -114,6 +116,7 @@ impl ToolSpec {
             former_name: None,
             old_name: None,
             argument_rules: None,
+            spread_arguments: Vec::new(),
             needs_approval: false,
             source: Source::Native,
         }

@@ -170,9 +170,9 @@ impl Constraint {
             members.retain(|name, value| !value.is_null() || !required.iter().any(|it| it == name));
         }
         // A `maximum` passes any string, and a lenient server would read "1_000" as a number.
-        if let Some(path) = first_mistyped(spec.input_schema(), &arguments.0) {
-            let path = quoted(&path);
-            let message = format!("argument {path} is not of the type that the schema gives");
+        if let Some(mistyped) = first_mistyped(spec.input_schema(), &arguments.0) {
+            let path = quoted(&mistyped.path);
+            let message = format!("argument {path} must be of the type {}", mistyped.expected);
             return Err(ToolError::invalid_arguments(message));
         }
         check_arguments(&self.0.1, arguments)

@@ -38,6 +38,8 @@ pub(crate) struct Catalog {
     pub(crate) overrides: Arc<Overrides>,
     /// The tools that the view would show if they were not withheld.
     pub(crate) withheld: Vec<Withheld>,
+    /// The names for which one tool hides another.
+    pub(crate) contested_names: Vec<String>,
     tools: Vec<Arc<dyn Tool>>,
     /// The name of the source of each of `tools`, unless it is the program's own.
     #[cfg(feature = "console")]
@@ -139,6 +141,7 @@ impl Catalog {
             overrides: contents.overrides.clone(),
             has_skill_tool: merged.has_skill_tool(),
             withheld: merged.withheld,
+            contested_names: merged.contested_names,
             #[cfg(feature = "console")]
             source_names: (merged.sources.iter())
                 .map(|source| Some((*source)?.slot.status.name.clone()))

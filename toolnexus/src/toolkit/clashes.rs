@@ -38,18 +38,23 @@ pub(super) fn resolve(
         tools: HashMap::new(),
         prompts: HashSet::new(),
         shared_views: shared_views(contents, sources),
+        prefixes: (sources.iter().map(|source| source.slot.prefix.clone()))
+            .filter(|prefix| !prefix.is_empty())
+            .collect(),
         messages,
     };
     // A source with no prefix could otherwise take the name of any other's tool.
     let mut sources: Vec<_> = sources.iter_mut().collect();
-    sources.sort_by_key(|source| {
-        source.slot.status.source == Source::Mcp && source.slot.prefix.is_empty()
-    });
+    sources.sort_by_key(|source| has_no_prefix(source));
     for source in sources {
         names.rename_tools(source);
         names.rename_listed_views(source);
         names.rename_prompts(source);
     }
+}
+
+fn has_no_prefix(source: &ShownSource<'_>) -> bool {
+    source.slot.status.source == Source::Mcp && source.slot.prefix.is_empty()
 }
 
 /// The URIs of the views that a source has, and another source or the program has too.
@@ -83,6 +88,8 @@ struct Names<'a> {
     tools: HashMap<String, usize>,
     prompts: HashSet<String>,
     shared_views: HashSet<String>,
+    /// The prefix of each source that has one. Its names are its own even while it lists nothing.
+    prefixes: Vec<String>,
     messages: &'a mut HashSet<String>,
 }
 
@@ -111,9 +118,11 @@ impl Names<'_> {
     fn new_name(&mut self, name: &str, identity: &str, source: &ShownSource<'_>) -> Option<String> {
         let claims = self.tools.entry(name.to_owned()).or_default();
         *claims += 1;
+        let is_anothers =
+            has_no_prefix(source) && self.prefixes.iter().any(|it| name.starts_with(it));
         let cause = if name.len() > MAX_TOOL_NAME_BYTES {
             "too long"
-        } else if *claims > 1 && !self.contents.own_tools.contains_key(name) {
+        } else if (*claims > 1 || is_anothers) && !self.contents.own_tools.contains_key(name) {
             "taken"
         } else {
             return None;

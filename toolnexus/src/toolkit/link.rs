@@ -265,11 +265,20 @@ impl Link {
 
     /// Returns what the lock file has of the source, if it has anything.
     pub(crate) fn locked(&self) -> Option<Arc<LockedSource>> {
+        self.ask_lock(|lock, slot| lock.source(slot).cloned())?
+    }
+
+    /// Whether the source lists a tool of the lock file with another definition.
+    pub(crate) fn has_changed_tool(&self) -> bool {
+        self.ask_lock(Lock::has_changed_tool) == Some(true)
+    }
+
+    fn ask_lock<T>(&self, ask: impl FnOnce(&Lock, &Slot) -> T) -> Option<T> {
         let shared = self.shared.upgrade()?;
         let contents = shared.contents.lock();
         let mut slots = contents.sources.iter();
         let slot = slots.find(|slot| Arc::ptr_eq(&slot.stop, &self.stop))?;
-        contents.lock.as_ref()?.source(slot).cloned()
+        Some(ask(contents.lock.as_ref()?, slot))
     }
 
     /// Waits until the lock file has something other than `known` of the source, and returns that.

@@ -22,6 +22,7 @@ pub(super) struct MergedTools<'a> {
     pub(super) sources: Vec<Option<&'a ShownSource<'a>>>,
     pub(super) positions: HashMap<String, usize>,
     pub(super) clashes: HashSet<String>,
+    pub(super) contested_names: Vec<String>,
     /// The tools that would be in the list if they were not withheld.
     pub(super) withheld: Vec<Withheld>,
     /// The instructions of each source that has at least one tool in the list.
@@ -80,6 +81,7 @@ impl<'a> MergedTools<'a> {
     fn add(&mut self, tool: &Arc<dyn Tool>, source: Option<&'a ShownSource<'a>>) {
         let name = tool.spec().name();
         if let Some(&position) = self.positions.get(name) {
+            self.contested_names.push(name.to_owned());
             let kept = describe_origin(&*self.tools[position], self.sources[position]);
             let hidden = describe_origin(&**tool, source);
             self.clashes.insert(format!(
@@ -113,6 +115,7 @@ impl<'a> MergedTools<'a> {
     }
 
     fn note_reserved(&mut self, spec: &ToolSpec, old_name: &str, source: &ShownSource<'_>) {
+        self.contested_names.push(spec.name().to_owned());
         self.clashes.insert(format!(
             "an override gives the name `{}` to {}, which hides the tool of that name from {}",
             spec.name(),

@@ -94,6 +94,8 @@ pub use hooks::ToolHooks;
 pub use metrics::Metric;
 pub use overrides::Override;
 #[cfg(feature = "client")]
+pub(crate) use redaction::Matcher;
+#[cfg(feature = "client")]
 pub use redaction::Redaction;
 pub use rule::Rule;
 pub use search::ToolSearch;

@@ -6,6 +6,7 @@
 
 use serde_json::{Map, Value};
 
+use super::redaction::Redactor;
 use crate::support::heap_size::heap_size_of_map;
 use crate::support::limits::exceeded;
 use crate::support::memory;
@@ -61,11 +62,13 @@ impl<'a> Mirror<'a> {
     async fn status(
         &mut self,
         mut status: TaskStatus,
-        metadata: Map<String, Value>,
+        mut metadata: Map<String, Value>,
     ) -> Result<Option<Settled>, String> {
         status.message = status.message.map(without_references);
         self.count(heap_size_of_map(&metadata))?;
         self.copy.metadata.extend(metadata.clone());
+        let redactor = Redactor::of(self.task);
+        redactor.metadata(&mut metadata);
         let metadata = update_metadata(metadata);
         if status.state.is_settled() {
             return Ok(Some(Settled { status, metadata }));
@@ -74,7 +77,8 @@ impl<'a> Mirror<'a> {
         // Our task is `working` already, so that alone is no news.
         if status.message.is_some() || metadata.is_some() {
             self.last_status = StatusMark::of(&status);
-            self.task.relay_status(status.message, metadata).await;
+            let message = status.message.map(|it| redactor.message(it));
+            self.task.relay_status(message, metadata).await;
         }
         Ok(None)
     }
@@ -132,7 +136,7 @@ impl<'a> Mirror<'a> {
         chunk: Artifact,
         append: bool,
         is_last: bool,
-        metadata: Map<String, Value>,
+        mut metadata: Map<String, Value>,
     ) -> Result<(), String> {
         self.count(chunk.heap_size() + heap_size_of_map(&metadata))?;
         let kind = match (append, is_last) {
@@ -142,8 +146,10 @@ impl<'a> Mirror<'a> {
             (false, true) => Chunk::Whole,
         };
         self.copy.add_artifact(chunk.clone(), append);
+        let redactor = Redactor::of(self.task);
+        redactor.metadata(&mut metadata);
         let sender = self.task.with_update_metadata(metadata);
-        sender.write_fresh(chunk, kind).await;
+        sender.write_fresh(redactor.artifact(chunk), kind).await;
         Ok(())
     }
 

@@ -8,6 +8,7 @@
 //! it has asked, and each run continues from what the peer then says of that task.
 
 mod mirror;
+mod redaction;
 mod retries;
 mod run;
 

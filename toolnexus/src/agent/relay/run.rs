@@ -6,6 +6,7 @@ use futures_util::TryStreamExt as _;
 use tokio::time::timeout;
 
 use super::mirror::{Mirror, Settled, without_references};
+use super::redaction::Redactor;
 use super::retries::Retries;
 use crate::sources::a2a::{
     CANCEL_TIMEOUT, CancelOnDrop, Client, Error, Opened, SendOptions, ServedPeer, forbidden_request,
@@ -75,7 +76,10 @@ impl<'a> Relay<'a> {
         let ending = result.unwrap_or_else(|halt| {
             Ending::Failed(match halt {
                 Halt::Stopped => "the task was stopped".into(),
-                Halt::Failed(what) => format!("the agent `{}` {what}", peer.path).into(),
+                Halt::Failed(what) => {
+                    let what = Redactor::of(task).error(what);
+                    format!("the agent `{}` {what}", peer.path).into()
+                }
             })
         });
         if !matches!(ending, Ending::Waiting(_)) {
@@ -92,9 +96,12 @@ impl<'a> Relay<'a> {
                 Ok(Opened {
                     first: StreamEvent::Message(message),
                     ..
-                }) => return Ok(Ending::Done(without_references(message).into())),
+                }) => {
+                    let message = Redactor::of(task).message(without_references(message));
+                    return Ok(Ending::Done(message.into()));
+                }
                 Ok(reply) => opened = Some(reply),
-                Err(error) => return refusal(error).map(Ending::Done),
+                Err(error) => return refusal(error, &Redactor::of(task)).map(Ending::Done),
             }
         }
         let Some(task_id) = self.remote.task_id.clone() else {
@@ -180,7 +187,8 @@ impl<'a> Relay<'a> {
             return self.wait(task_id, settled, history_length).await;
         }
         let Settled { status, metadata } = settled;
-        let reply = Reply::relayed(status.state, status.message, metadata);
+        let message = status.message.map(|it| Redactor::of(self.task).message(it));
+        let reply = Reply::relayed(status.state, message, metadata);
         Ok(Ending::Done(reply))
     }
 
@@ -210,7 +218,8 @@ impl<'a> Relay<'a> {
             };
             if error.is_refusal() {
                 // The peer's task is still there, so the caller is asked again.
-                let note = Message::agent(format!("the answer was refused: {error}"));
+                let note = format!("the answer was refused: {error}");
+                let note = Message::agent(Redactor::of(self.task).error(note));
                 self.task.relay_status(Some(note), None).await;
                 return Ok(None);
             }
@@ -296,7 +305,7 @@ impl<'a> Relay<'a> {
         let no_message = || Message::agent(format!("The task is {}.", status.state));
         self.task.show_wait(ShownWait {
             state: status.state,
-            message: status.message.unwrap_or_else(no_message),
+            message: Redactor::of(self.task).message(status.message.unwrap_or_else(no_message)),
             metadata,
             watch,
         });
@@ -360,11 +369,13 @@ impl<'a> Relay<'a> {
 }
 
 /// Returns the reply for a first message that the peer has refused as it would any such message.
-fn refusal(error: Error) -> Result<Reply, Halt> {
+fn refusal(error: Error, redactor: &Redactor) -> Result<Reply, Halt> {
     if error.is_any_of(&[Kind::InvalidParams]) {
-        Ok(Reply::invalid(error.to_string()))
+        Ok(Reply::invalid(redactor.error(error.to_string())))
     } else if error.is_any_of(&[Kind::ContentType]) {
-        Ok(Reply::unsupported_content(error.to_string()))
+        Ok(Reply::unsupported_content(
+            redactor.error(error.to_string()),
+        ))
     } else {
         Err(error.into())
     }

@@ -95,7 +95,10 @@ impl Checker {
                 continue;
             }
 
-            let hint = did_you_mean(name, self.old_names.iter().map(String::as_str));
+            let hint = match self.renames.iter().find(|(_, new)| new == name) {
+                Some((old, _)) => format!("; write it for the original name, {}", quoted(old)),
+                None => did_you_mean(name, self.old_names.iter().map(String::as_str)),
+            };
             let message = format!(
                 "an override is for {}, and there is no such tool{hint}",
                 quoted(name)
@@ -106,6 +109,16 @@ impl Checker {
                 self.warnings.push(Problem::bad_entry(message));
             } else {
                 self.warnings.push(Problem::warning(message));
+            }
+        }
+
+        for (old, new) in self.renames.clone() {
+            if catalog.contested_names.contains(&new) {
+                self.warn(format!(
+                    "an override gives {} the name `{new}`, which another tool has; \
+                     only one of them is served",
+                    quoted(&old)
+                ));
             }
         }
 

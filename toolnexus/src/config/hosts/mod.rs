@@ -55,6 +55,17 @@ impl Restrictions {
         let never = &mut server.inheritance.never;
         never.extend(self.withheld_variables.iter().cloned());
     }
+
+    /// Applies only the rules that single `server` out, which may be in another file.
+    pub(super) fn apply_by_name(&self, server: &mut McpServer) {
+        server.enabled &= !self.servers.denies(server);
+        let rules = self.tools.iter().filter_map(|it| it.naming(&server.name));
+        server.host_rules.extend(rules);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.servers.is_empty() && self.tools.is_empty() && self.withheld_variables.is_empty()
+    }
 }
 
 /// Returns the member at `path` below `parent`.

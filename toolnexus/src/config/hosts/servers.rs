@@ -57,8 +57,16 @@ impl ServerRules {
         };
         let first = self.ordered.iter().find(|(matcher, _)| is_match(matcher));
         self.allowed.as_ref().is_none_or(is_listed)
-            && !self.denied.iter().any(is_match)
+            && !self.denies(server)
             && first.is_none_or(|(_, allows)| *allows)
+    }
+
+    pub(super) fn denies(&self, server: &McpServer) -> bool {
+        self.denied.iter().any(|matcher| matcher.matches(server))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.allowed.is_none() && self.denied.is_empty() && self.ordered.is_empty()
     }
 }
 

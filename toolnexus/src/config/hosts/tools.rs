@@ -19,6 +19,15 @@ impl ToolRules {
             rules: self.rules.clone(),
         }
     }
+
+    /// Returns the rules without the restrictions that do not have the server's `name` in them.
+    pub(super) fn naming(&self, name: &str) -> Option<HostRules> {
+        let HostRules { prefix, mut rules } = self.for_server(name);
+        rules.retain(|(pattern, verdict)| {
+            *verdict == Verdict::Allow || pattern.starts_with(&prefix)
+        });
+        (!prefix.is_empty() && restricts(&rules)).then_some(HostRules { prefix, rules })
+    }
 }
 
 pub(super) fn read(root: &Member) -> Vec<ToolRules> {
@@ -27,6 +36,7 @@ pub(super) fn read(root: &Member) -> Vec<ToolRules> {
     let lists = [
         ("mcp__{}__", claude_code(root)),
         ("", of_gemini.clone()),
+        ("{}__", of_gemini.clone()),
         ("mcp_{}_", of_gemini),
         ("{}_", opencode(root)),
         ("mcp:{}:", zed_permissions(root)),
@@ -35,7 +45,6 @@ pub(super) fn read(root: &Member) -> Vec<ToolRules> {
         ("mcp__{}__", of_amp),
     ];
 
-    let restricts = |rules: &Rules| rules.iter().any(|(_, verdict)| *verdict != Verdict::Allow);
     let lists = lists.into_iter().filter(|(_, rules)| restricts(rules));
     lists
         .map(|(prefix, rules)| ToolRules { prefix, rules })
@@ -43,6 +52,10 @@ pub(super) fn read(root: &Member) -> Vec<ToolRules> {
 }
 
 type Rules = Vec<(String, Verdict)>;
+
+fn restricts(rules: &Rules) -> bool {
+    rules.iter().any(|(_, verdict)| *verdict != Verdict::Allow)
+}
 
 fn each(list: Option<&Member>, verdict: Verdict) -> impl Iterator<Item = (String, Verdict)> {
     texts(list).into_iter().map(move |name| (name, verdict))
@@ -109,7 +122,16 @@ fn zed_permissions(root: &Member) -> Rules {
     let default_of = |member: &Member| verdict_of(member.get("default")?);
     let mut rules = Vec::from_iter(default_of(permissions).map(|it| ("*".to_owned(), it)));
     for tool in members(permissions.get("tools")) {
-        rules.extend(default_of(tool).map(|verdict| (tool.key.clone(), verdict)));
+        // A pattern for the arguments cannot be checked here, so it holds for every call.
+        let if_any = |list, verdict| (!items(tool.get(list)).is_empty()).then_some(verdict);
+        let by_pattern =
+            if_any("always_deny", Verdict::Deny).or(if_any("always_confirm", Verdict::Ask));
+        let by_default = default_of(tool).or(default_of(permissions));
+        rules.extend(
+            by_pattern
+                .max(by_default)
+                .map(|verdict| (tool.key.clone(), verdict)),
+        );
     }
     rules
 }

@@ -4,6 +4,7 @@
 //! be protected.
 
 use super::shape::{is_server, resembles_server};
+use crate::config::entry::is_near_miss;
 use crate::config::report::Report;
 use crate::config::tool_settings::misplaced_overrides;
 use crate::config::tree::{Member, normalize};
@@ -83,6 +84,25 @@ pub(super) fn is_policy(member: &Member) -> bool {
         "lock" => member.text().is_some_and(|path| path.contains("toolnexus")),
         "redact" => member.has("patterns"),
         _ => false,
+    }
+}
+
+/// Reports a top-level member that would confine servers or pin tools in another place or spelling.
+pub(super) fn report_doubtful(member: &Member, report: &mut Report<'_>) {
+    let key = quoted(&member.key);
+    let is_lock = member.is("lock") && (member.has("file") || member.text().is_some());
+    let is_redaction = member.is("redact") && (member.has("values") || !member.items().is_empty());
+
+    if is_near_miss(&member.key, "inheritEnv") {
+        let cause = "has no effect at the top level; write `inheritEnv` in each server's entry";
+        report.fatal(member.offset, format_args!("{key} {cause}"));
+    } else if is_near_miss(&member.key, "sandboxEnabled") && !member.is("sandboxEnabled") {
+        let cause = format_args!("the key {key} is not known; did you mean `sandboxEnabled`?");
+        report.fatal(member.offset, cause);
+    } else if is_lock || is_redaction {
+        // Other programs have keys with these names.
+        let cause = "has no effect at the top level; move it under `toolnexus`";
+        report.warning(member.offset, format_args!("{key} {cause}"));
     }
 }
 

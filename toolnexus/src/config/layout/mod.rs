@@ -18,6 +18,7 @@ use shape::{
 };
 
 use super::confinement::FileSandbox;
+use super::hosts::Restrictions;
 use super::report::Report;
 use super::tree::{Member, Node, normalize};
 use crate::support::messages::{did_you_mean, quoted};
@@ -262,7 +263,14 @@ impl<'a> Layout<'a> {
                     quoted(&member.key)
                 ),
             );
+        } else if self.has_wrapper {
+            misplaced::report_doubtful(member, report);
         }
+    }
+
+    /// Whether the file restricts the servers of other files.
+    fn restricts_others(&self, root: &Member) -> bool {
+        !self.excluded.is_empty() || !Restrictions::read(root).is_empty()
     }
 
     /// Adds the whole file as one server. Without a `name`, the server is named after the file.
@@ -292,7 +300,7 @@ impl<'a> Layout<'a> {
         let hint = match unknown_wrapper {
             _ if self.has_wrapper => String::new(),
             Some(member) => format!(", not under {}", quoted(&member.key)),
-            None if self.settings.is_empty() => String::new(),
+            None if self.settings.is_empty() && !self.restricts_others(root) => String::new(),
             None => return,
         };
         report.file_warning(format_args!(

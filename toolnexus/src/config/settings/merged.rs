@@ -270,6 +270,12 @@ fn expand_shorthand(member: &Member) -> Value {
         }
         ("cardKeys", Value::String(key)) => json!([{ "privateKey": key }]),
         ("cardKeys", key @ Value::Object(_)) => json!([key]),
+        ("endpoints", Value::Object(mut endpoints)) => {
+            for tools in endpoints.values_mut().filter(|it| it.is_array()) {
+                *tools = json!({ "tools": tools });
+            }
+            endpoints.into()
+        }
         ("lock", Value::String(file)) => json!({ "file": file }),
         ("redact", patterns @ Value::Array(_)) => json!({ "patterns": patterns }),
         ("audit", Value::Bool(enabled)) => json!({ "enabled": enabled }),

@@ -50,7 +50,7 @@ struct Hints {
 
 /// The lock file. Its path alone will do too.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a path, or an object with `file`")]
 pub(super) struct LockBlock {
     /// Its path, relative to this file.
     file: String,
@@ -62,6 +62,7 @@ pub(super) struct LockBlock {
 /// What else to replace with `***` in results. A list of patterns alone will do too.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[serde(expecting = "a list of patterns, or an object")]
 pub(super) struct RedactBlock {
     /// Regular expressions.
     patterns: Vec<String>,
@@ -155,7 +156,7 @@ impl Merged {
                 return Err("it names no file".into());
             }
             self.shaping.lock.path = Some(vars.config_dir.join(file));
-            self.shaping.lock.except.extend(except);
+            self.shaping.lock.except = except;
         }
 
         if let Some(block) = settings.redact.take() {

@@ -37,7 +37,8 @@ pub(super) fn all(toolkit: &Toolkit) -> Vec<Arc<HostedAgent>> {
 }
 
 fn host(peer: &Arc<ServedPeer>, toolkit: &Toolkit) -> Arc<HostedAgent> {
-    let client = peer.trusted_client();
+    // Our card repeats the skills of the peer's, so the lock file holds here too.
+    let client = (peer.trusted_client()).filter(|_| !toolkit.withholds_skill_of(&peer.name));
     let mut agent = match &client {
         Some(client) => described_by(client),
         None => Agent::new(&peer.path),

@@ -109,6 +109,19 @@ impl Operation {
         }
     }
 
+    /// Tells the spec which arguments could carry the value of another past an override.
+    pub(in crate::sources) fn with_spread_arguments(mut self) -> Self {
+        let fields = self.body.iter().flat_map(|body| body.fields.values());
+        let of_form = fields.filter_map(|field| field.styled.as_ref());
+        let spreading = self
+            .parameters
+            .iter()
+            .chain(of_form)
+            .filter(|it| it.spreads_members());
+        self.spec.spread_arguments = spreading.map(|it| it.argument.clone()).collect();
+        self
+    }
+
     async fn draft(&self, mut arguments: Map<String, Value>) -> Result<Draft, ToolError> {
         numbers::check_arguments(self.spec.input_schema(), &mut arguments)
             .map_err(ToolError::invalid_arguments)?;

@@ -113,6 +113,12 @@ impl Parameter {
         }
     }
 
+    /// Whether each member of an object becomes a pair under its own name, as a parameter does.
+    pub(super) fn spreads_members(&self) -> bool {
+        let has_pairs = matches!(self.location, Location::Query | Location::Cookie);
+        has_pairs && self.explode && self.style != Style::DeepObject && !self.is_json
+    }
+
     /// Serializes `value` in this parameter's style, escaped for its location.
     pub(super) fn serialize(&self, value: &Value) -> String {
         let name = self.escape(&self.name);

@@ -185,7 +185,7 @@ impl HttpTool {
             ..Operation::new(spec, method, Arc::new(target), path)
         };
         operation.validation.compile(&operation.spec)?;
-        Ok(operation)
+        Ok(operation.with_spread_arguments())
     }
 
     /// The spec's own schema, or else one derived from the URL and the query arguments.

@@ -104,10 +104,8 @@ impl Toolkit {
         server.note_secrets();
         self.redact_secrets(&server.vars.expanded);
         #[cfg(feature = "oauth")]
-        if server.sandbox.is_some()
-            && let Some(folder) = oauth::token_folder()
-        {
-            crate::support::protected::protect(&folder);
+        if server.enabled && server.sandbox.is_some() {
+            oauth::hide_token_folder();
         }
 
         let name = server.name.clone();

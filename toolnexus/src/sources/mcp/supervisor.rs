@@ -133,6 +133,11 @@ impl<'a> SharedSession<'a> {
         if was_up && upstream.starts_on_demand() {
             self.connector.mark_idle();
             if is_routine {
+                // No call could start it for a tool that is withheld, and find the change undone.
+                if self.link.has_changed_tool() {
+                    self.locked = self.link.locked();
+                    return self.list_from_lock();
+                }
                 return self.link.idle();
             }
         } else if is_routine {
@@ -165,8 +170,9 @@ impl<'a> SharedSession<'a> {
         }
     }
 
+    /// A server with no tools is not listed in this way, since nothing would ever start it.
     fn list_from_lock(&mut self) {
-        if let Some(locked) = &self.locked {
+        if let Some(locked) = self.locked.as_ref().filter(|it| !it.tools.is_empty()) {
             let listed = Lists::from_lock(locked, &self.blueprint, &self.sessions);
             self.link.listed_while_idle(listed);
             self.has_listed = true;

@@ -153,14 +153,15 @@ impl Importer<'_> {
             .with_source(Source::OpenApi)
             .with_timeout(self.api.timeout);
 
-        Ok(Operation {
+        let operation = Operation {
             parameters,
             body,
             credentials,
             accept: responses.accept(),
             response_headers: responses.headers,
             ..Operation::new(spec, listed.method.clone(), target, path)
-        })
+        };
+        Ok(operation.with_spread_arguments())
     }
 }
 

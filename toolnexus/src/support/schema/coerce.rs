@@ -30,30 +30,40 @@ pub(crate) fn parse_json_strings(root: &Value, value: &mut Value) {
     }
 }
 
-/// Returns the path of the first part of `value` that is not of the type which the schema `root`
-/// gives it. A `null` counts as absent.
+/// A part of a value that is not of the type which its schema gives it.
 #[cfg(feature = "validate")]
-pub(crate) fn first_mistyped(root: &Value, value: &Value) -> Option<String> {
-    let mut path = mistyped_at(root, root, value)?;
-    path.reverse();
-    Some(path.join("."))
+pub(crate) struct Mistyped {
+    pub(crate) path: String,
+    /// The types that the schema allows, such as `integer or null`.
+    pub(crate) expected: String,
 }
 
-/// Returns the segments of that path, from the innermost.
+/// Returns the first mistyped part of `value`, by the schema `root`. A `null` counts as absent.
 #[cfg(feature = "validate")]
-fn mistyped_at(root: &Value, schema: &Value, value: &Value) -> Option<Vec<String>> {
+pub(crate) fn first_mistyped(root: &Value, value: &Value) -> Option<Mistyped> {
+    mistyped_at(root, root, value)
+}
+
+#[cfg(feature = "validate")]
+fn mistyped_at(root: &Value, schema: &Value, value: &Value) -> Option<Mistyped> {
     let alternatives = typed_alternatives(root, schema).filter(|_| !value.is_null())?;
     let mut matching = alternatives.iter().filter(|schema| has_type(schema, value));
     let schema = match (matching.next(), matching.next()) {
-        (None, _) => return Some(Vec::new()),
+        (None, _) => {
+            return Some(Mistyped {
+                path: String::new(),
+                expected: type_names(&alternatives),
+            });
+        }
         (Some(only), None) => only,
         (Some(_), Some(_)) => return None,
     };
 
     let within = |segment: &dyn ToString, schema: &Value, value: &Value| {
-        let mut path = mistyped_at(root, schema, value)?;
-        path.push(segment.to_string());
-        Some(path)
+        let mut mistyped = mistyped_at(root, schema, value)?;
+        let dot = if mistyped.path.is_empty() { "" } else { "." };
+        mistyped.path = format!("{}{dot}{}", segment.to_string(), mistyped.path);
+        Some(mistyped)
     };
     match value {
         Value::Object(members) => (members.iter())
@@ -62,6 +72,17 @@ fn mistyped_at(root: &Value, schema: &Value, value: &Value) -> Option<Vec<String
             .find_map(|(index, item)| within(&index, &schema["items"], item)),
         _ => None,
     }
+}
+
+#[cfg(feature = "validate")]
+fn type_names(schemas: &[&Value]) -> String {
+    let types = schemas.iter().flat_map(|schema| match &schema["type"] {
+        Value::Array(names) => names,
+        name => std::slice::from_ref(name),
+    });
+    let mut names: Vec<_> = types.filter_map(Value::as_str).collect();
+    names.dedup();
+    names.join(" or ")
 }
 
 /// Whether some string in `value` starts as JSON does. Most arguments need no look at the schema.
@@ -197,7 +218,7 @@ pub(crate) fn tells_null_from_absent(root: &Value) -> bool {
 /// Follows references and alternatives down to the schemas that have a `type`.
 ///
 /// Returns `None` if any of them has no type, since the value may then be anything.
-fn typed_alternatives<'a>(root: &'a Value, schema: &'a Value) -> Option<Vec<&'a Value>> {
+pub(super) fn typed_alternatives<'a>(root: &'a Value, schema: &'a Value) -> Option<Vec<&'a Value>> {
     let mut pending = vec![schema];
     let mut typed = Vec::new();
     for _ in 0..MAX_STEPS {
@@ -218,7 +239,7 @@ fn typed_alternatives<'a>(root: &'a Value, schema: &'a Value) -> Option<Vec<&'a 
 }
 
 /// Whether `value` has the `type` of `schema`, or one of its types.
-fn has_type(schema: &Value, value: &Value) -> bool {
+pub(super) fn has_type(schema: &Value, value: &Value) -> bool {
     match &schema["type"] {
         Value::Array(type_names) => type_names.iter().any(|name| is_of_type(value, name)),
         type_name => is_of_type(value, type_name),

@@ -10,6 +10,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::arguments::{LOWER_BOUNDS, UPPER_BOUNDS};
+use super::coerce::has_type;
 use super::keywords::{items_of, merge};
 use super::vocabulary::ANNOTATIONS;
 use crate::support::messages::quoted;
@@ -185,6 +186,17 @@ impl<'a> Comparison<'a> {
             causes.extend(self.compare(&format!("{path}[]"), written, items, depth));
         }
 
+        for (keyword, _) in reader.as_object().into_iter().flatten() {
+            for (written, read) in counterparts(keyword, writer, reader).unwrap_or_default() {
+                let path = if keyword == "allOf" {
+                    path
+                } else {
+                    &format!("{path}.*")
+                };
+                causes.extend(self.compare(path, written, read, depth));
+            }
+        }
+
         let side = self.side;
         let subject = |name: &str| side.subject(&format!("{path}.{name}"));
         let others = reader.get("additionalProperties");
@@ -233,6 +245,7 @@ fn compare_keywords<'a>(writer: &'a Value, reader: &'a Value) -> impl Iterator<I
         let of_value = number.filter(|_| matches!(keyword, "minimum" | "maximum"));
         match writer[keyword].as_f64().or(of_value).zip(read.as_f64()) {
             _ if ANNOTATIONS.contains(&keyword) || STRUCTURE.contains(&keyword) => false,
+            _ if counterparts(keyword, writer, reader).is_some() => false,
             Some((written, read)) if UPPER_BOUNDS.contains(&keyword) => written > read,
             Some((written, read)) if LOWER_BOUNDS.contains(&keyword) => written < read,
             _ => writer[keyword] != **read,
@@ -240,6 +253,28 @@ fn compare_keywords<'a>(writer: &'a Value, reader: &'a Value) -> impl Iterator<I
     };
     let keywords = reader.as_object().into_iter().flatten();
     keywords.filter(may_refuse).map(|(keyword, _)| keyword)
+}
+
+/// Pairs the schemas that `writer` and `reader` list under `keyword`, if both have the same places.
+fn counterparts<'a>(
+    keyword: &str,
+    writer: &'a Value,
+    reader: &'a Value,
+) -> Option<Vec<(&'a Value, &'a Value)>> {
+    match (keyword, &writer[keyword], &reader[keyword]) {
+        ("allOf" | "prefixItems", Value::Array(written), Value::Array(read)) => {
+            (written.len() == read.len()).then(|| written.iter().zip(read).collect())
+        }
+        ("patternProperties", Value::Object(written), Value::Object(read)) => {
+            let pairs = read
+                .iter()
+                .map(|(pattern, read)| Some((written.get(pattern)?, read)));
+            pairs
+                .collect::<Option<_>>()
+                .filter(|_| written.len() == read.len())
+        }
+        _ => None,
+    }
 }
 
 /// Replaces a reference with the schema that it points to.
@@ -277,7 +312,18 @@ fn alternatives(schema: &Value) -> Option<Vec<Value>> {
         merge(&mut keywords, shared.clone());
         keywords.into()
     };
-    Some(items_of(&choices).iter().map(alternative).collect())
+    // Each type is paired with each value of an `enum`, and most such pairs allow nothing.
+    let is_possible = |schema: &Value| match (schema.get("const"), schema.get("type")) {
+        (Some(value), Some(_)) => has_type(schema, value),
+        _ => true,
+    };
+    Some(
+        items_of(&choices)
+            .iter()
+            .map(alternative)
+            .filter(is_possible)
+            .collect(),
+    )
 }
 
 fn members(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {

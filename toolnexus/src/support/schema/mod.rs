@@ -50,4 +50,4 @@ pub(crate) use providers::{Adapted, adapt, alias};
 pub(crate) use strict::{strict_for_anthropic, strict_for_openai};
 pub(crate) use visit::visit;
 #[cfg(feature = "validate")]
-pub(crate) use vocabulary::check_keywords;
+pub(crate) use vocabulary::{check_keywords, first_idle_limit};

@@ -60,12 +60,12 @@ impl Location {
 }
 
 /// Protects a SQLite database, and the files that are kept beside it.
-#[cfg(feature = "sqlite")]
+#[cfg(all(feature = "sqlite", feature = "client"))]
 pub(super) fn protect_sqlite_files(path: &std::path::Path) {
     for suffix in ["", "-wal", "-shm", "-journal", "-lock"] {
         let mut name = path.as_os_str().to_owned();
         name.push(suffix);
-        crate::support::protected::protect_file(name.as_ref());
+        crate::support::protected::protect_store_file(name.as_ref());
     }
 }
 

@@ -115,10 +115,23 @@ impl Lock {
         }));
     }
 
+    fn withheld<'a>(&'a self, slot: &'a Slot) -> impl Iterator<Item = &'a ToolSpec> {
+        let specs = slot.tools.iter().map(|tool| tool.spec());
+        specs.filter(move |spec| !self.allows(slot, spec))
+    }
+
+    /// Whether the source in `slot` lists a tool of the file with another definition.
+    pub(super) fn has_changed_tool(&self, slot: &Slot) -> bool {
+        let is_locked = |key| {
+            self.source(slot)
+                .is_some_and(|it| it.tools.contains_key(key))
+        };
+        self.withheld(slot).filter_map(key_of).any(is_locked)
+    }
+
     /// Logs the names of the tools of a source that are withheld, if there are any.
     pub(super) fn warn_of_withheld(&self, slot: &Slot) {
-        let specs = slot.tools.iter().map(|tool| tool.spec());
-        let withheld: Vec<_> = specs.filter(|spec| !self.allows(slot, spec)).collect();
+        let withheld: Vec<_> = self.withheld(slot).collect();
         if withheld.is_empty() {
             return;
         }
@@ -168,6 +181,17 @@ pub(crate) struct LockCheck(Weak<Shared>);
 impl Toolkit {
     pub(crate) fn lock_check(&self) -> LockCheck {
         LockCheck(Arc::downgrade(&self.shared))
+    }
+
+    /// Whether the peer called `name` has a skill that is not as the lock file has it.
+    pub(crate) fn withholds_skill_of(&self, name: &str) -> bool {
+        let contents = self.shared.contents.lock();
+        let Some(lock) = &contents.lock else {
+            return false;
+        };
+        let mut slots = contents.sources.iter();
+        let peer = slots.find(|it| it.status.source == Source::A2a && it.status.name == name);
+        peer.is_some_and(|slot| lock.withheld(slot).next().is_some())
     }
 }
 

@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde_json::{Map, Value};
 
 use super::{Override, Overrides};
 use crate::support::messages::{did_you_mean, quoted};
+use crate::support::names::{MAX_TOOL_NAME_BYTES, prefix_for, sanitize};
 use crate::support::schema::{
-    argument_names, remove_argument, show_constraint, takes_any_argument,
+    argument_names, coerce, remove_argument, show_constraint, takes_any_argument,
 };
+#[cfg(feature = "validate")]
+use crate::support::schema::{first_idle_limit, first_mistyped};
 use crate::tool::argument_rules::{ArgumentRules, Rules};
 use crate::tool::{Arguments, Context, Output, Source, Tool, ToolError, ToolSpec};
 use crate::toolkit::per_caller::ShownSource;
@@ -28,12 +32,42 @@ impl Overrides {
 
         let mut served = Vec::new();
         for tool in source.tools.iter() {
-            match self.apply(tool) {
+            let outcome = match self.escaped(tool.spec(), &source.slot.status.name) {
+                Some(name) => Err(Box::new(Withheld {
+                    spec: tool.spec().clone(),
+                    cause: Cause::Override(format!(
+                        "is written for {}, a name that it has lost to a clash or a new prefix; \
+                         write one for its present name",
+                        quoted(&name)
+                    )),
+                })),
+                None => self.apply(tool),
+            };
+            match outcome {
                 Ok(tool) => served.push(tool),
                 Err(withheld) => source.withheld.push(*withheld),
             }
         }
         source.tools = served.into();
+    }
+
+    /// Returns the name of an override that would restrict a tool of `source` if that had kept its
+    /// name. It is not applied, since it may be another tool's, and a preset may be a secret.
+    fn escaped(&self, spec: &ToolSpec, source: &str) -> Option<String> {
+        if self.0.contains_key(spec.name()) || self.restriction_of(spec).is_some() {
+            return None;
+        }
+        let own_name = spec
+            .remote_name
+            .as_deref()
+            .filter(|_| spec.source() == Source::Mcp);
+        let by_default = own_name.map(|name| format!("{}{}", prefix_for(source), sanitize(name)));
+        let mut names = spec
+            .former_name()
+            .map(str::to_owned)
+            .into_iter()
+            .chain(by_default);
+        names.find(|name| self.0.get(name).is_some_and(Override::restricts))
     }
 
     /// Returns `tool` as it is served. The error says why its override does not fit it.
@@ -66,11 +100,14 @@ impl Overrides {
         }
     }
 
-    /// Returns the override that restricts the arguments of a tool. A tool does not escape it by
-    /// losing its name in a clash.
+    /// Returns the override that restricts the arguments of a tool. It may be written for a
+    /// name that was too long to serve.
     fn restriction_of(&self, spec: &ToolSpec) -> Option<&Override> {
         let own = self.0.get(spec.name());
-        let change = own.or_else(|| self.0.get(spec.former_name()?));
+        let long_name = spec
+            .former_name()
+            .filter(|it| it.len() > MAX_TOOL_NAME_BYTES);
+        let change = own.or_else(|| self.0.get(long_name?));
         change.filter(|change| change.restricts())
     }
 }
@@ -99,21 +136,31 @@ impl Override {
         let mut schema = spec.input_schema().clone();
         let is_open = takes_any_argument(&schema);
         let mut known = argument_names(&schema);
+        // An HTTP tool declares the arguments in its URL, and need not declare those in its body.
+        let has_undeclared = is_open && (known.is_empty() || spec.source() == Source::Http);
         let check_exists = |verb: &str, name: &String| {
-            if is_open || known.contains(name) {
+            let hint = did_you_mean(name, known.iter().map(String::as_str));
+            if known.contains(name) || has_undeclared && hint.is_empty() {
                 return Ok(());
             }
-            let hint = did_you_mean(name, known.iter().map(String::as_str));
             let name = quoted(name);
             Err(format!("{verb} {name}, which is no argument of it{hint}"))
         };
 
-        for name in self.presets.keys() {
+        let presets = self.presets_for(&schema)?;
+        for name in presets.keys() {
             check_exists("presets", name)?;
             remove_argument(&mut schema, name);
         }
         let mut constrained = Vec::new();
         for constraint in self.constraint_schemas() {
+            #[cfg(feature = "validate")]
+            if let Some((path, keyword)) = first_idle_limit(&schema, constraint) {
+                return Err(format!(
+                    "gives {} a `{keyword}`, which does not apply to a value of its type",
+                    quoted(&path)
+                ));
+            }
             constrained.extend(argument_names(constraint));
             show_constraint(&mut schema, constraint);
         }
@@ -124,19 +171,39 @@ impl Override {
             }
         }
 
+        let ruled = presets.keys().chain(&constrained).cloned().collect();
         known.extend(constrained);
         known.retain(|name| !self.presets.contains_key(name));
         known.sort();
         known.dedup();
         *spec = spec.clone().with_input_schema(schema);
         spec.argument_rules = Some(ArgumentRules(Arc::new(Rules {
-            presets: self.presets.clone(),
+            presets,
             #[cfg(feature = "validate")]
             constraints: self.constraints.clone(),
             known,
+            ruled,
             is_open,
         })));
         Ok(())
+    }
+
+    /// Returns the presets in the types that `schema` gives them. A variable is always a string.
+    fn presets_for(&self, schema: &Value) -> Result<Map<String, Value>, String> {
+        let mut typed = Value::Object(self.presets.clone());
+        coerce(schema, &mut typed);
+        #[cfg(feature = "validate")]
+        if let Some(mistyped) = first_mistyped(schema, &typed) {
+            return Err(format!(
+                "presets {} with a value that is not of the type {}",
+                quoted(&mistyped.path),
+                mistyped.expected
+            ));
+        }
+        // A `null` that has been dropped as meaningless must still keep a caller's value out.
+        let mut presets = self.presets.clone();
+        presets.extend(typed.as_object().cloned().unwrap_or_default());
+        Ok(presets)
     }
 }
 

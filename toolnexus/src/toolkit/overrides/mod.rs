@@ -176,6 +176,7 @@ impl Overrides {
         self.0.insert(tool, earlier.and(change));
     }
 
+    #[cfg(feature = "config")]
     pub(crate) fn and(mut self, later: Self) -> Self {
         for (tool, change) in later.0 {
             self.add(tool, change);

@@ -5,27 +5,23 @@ use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
 use base64::Engine as _;
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use base64::prelude::BASE64_STANDARD;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use crate::support::json::to_json;
+use super::forms::{MIN_DISTINCT_BYTES, forms_of};
 use crate::tool::{Output, ToolError};
 
 const MASK: &str = "***";
-/// A shorter secret could turn up by chance, in base64 or in a description.
-const MIN_DISTINCT_BYTES: usize = 12;
-/// A line of a secret that has several, such as a private key, is one itself from this length.
-const MIN_LINE_BYTES: usize = 32;
-/// The characters that are percent-encoded in a URL.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
+/// How much of a secret must be left of it in a clipped message to be recognised.
+const MIN_CLIPPED_BYTES: usize = 6;
+/// How many places at which a message has been clipped are examined.
+const MAX_CLIPS: usize = 8;
+/// A shorter string may be a token that only happens to be valid base64.
+const MIN_FILE_CHARS: usize = 128;
 
-pub(super) struct Matcher {
+pub(crate) struct Matcher {
+    forms: BTreeSet<String>,
     /// Finds each secret, in each of its forms.
     secrets: AhoCorasick,
     patterns: Vec<Regex>,
@@ -40,7 +36,8 @@ impl Matcher {
             return None;
         }
         Some(Self {
-            secrets: AhoCorasick::new(forms).expect("the secrets are far below 2 GiB"),
+            secrets: AhoCorasick::new(&forms).expect("the secrets are far below 2 GiB"),
+            forms,
             patterns: patterns.to_vec(),
         })
     }
@@ -52,17 +49,32 @@ impl Matcher {
     }
 
     /// Replaces each match in `text`, and returns whether there was one.
-    pub(super) fn redact_text(&self, text: &mut String) -> bool {
-        // All are found before any is replaced, since a match may be a part of a longer one.
+    pub(crate) fn redact_text(&self, text: &mut String) -> bool {
+        let spans = self.spans_in(text);
+        mask_text(text, spans)
+    }
+
+    /// All are found before any is replaced, since a match may be a part of a longer one.
+    fn spans_in(&self, text: &str) -> Vec<Range<usize>> {
         let mut spans = self.spans_of_secrets(text.as_bytes());
         for pattern in &self.patterns {
             spans.extend(join(pattern.find_iter(text).map(|found| found.range())));
         }
-        let Some(redacted) = mask(text.as_bytes(), spans) else {
-            return false;
-        };
-        *text = String::from_utf8_lossy(&redacted).into_owned();
-        true
+        spans
+    }
+
+    /// Redacts a message in which this program may have clipped a quotation within a secret.
+    pub(crate) fn redact_message(&self, message: &mut String) -> bool {
+        let mut spans = self.spans_in(message);
+        for (end, _) in message.rmatch_indices('…').take(MAX_CLIPS) {
+            let before = &message.as_bytes()[..end];
+            for form in self.forms.iter().map(String::as_bytes) {
+                let mut lengths = MIN_CLIPPED_BYTES..form.len();
+                let kept = lengths.rfind(|&length| before.ends_with(&form[..length]));
+                spans.extend(kept.map(|length| end - length..end));
+            }
+        }
+        mask_text(message, spans)
     }
 
     fn spans_of_secrets(&self, bytes: &[u8]) -> Vec<Range<usize>> {
@@ -71,7 +83,7 @@ impl Matcher {
     }
 
     /// Redacts each string, key and number in `value`.
-    pub(super) fn redact_value(&self, value: &mut Value) {
+    pub(crate) fn redact_value(&self, value: &mut Value) {
         match value {
             Value::String(text) => {
                 self.redact_text(text);
@@ -88,7 +100,7 @@ impl Matcher {
         }
     }
 
-    fn redact_members(&self, members: &mut Map<String, Value>) {
+    pub(crate) fn redact_members(&self, members: &mut Map<String, Value>) {
         let is_block = members.contains_key("mimeType") || members.contains_key("uri");
         let mut has_secret_key = false;
         for (key, value) in members.iter_mut() {
@@ -112,19 +124,28 @@ impl Matcher {
         }
     }
 
-    /// Redacts the file that `value` holds in base64. Returns false if it holds none.
+    /// Redacts the file that `value` holds in base64. Returns false if it may be mere text.
     fn redact_file(&self, value: &mut Value) -> bool {
-        let Some(Ok(bytes)) = value.as_str().map(|text| BASE64_STANDARD.decode(text)) else {
+        let Value::String(text) = value else {
             return false;
         };
-        let redacted = match String::from_utf8(bytes) {
-            Ok(mut text) => self.redact_text(&mut text).then(|| text.into_bytes()),
-            Err(binary) => mask(binary.as_bytes(), self.spans_of_secrets(binary.as_bytes())),
+        let Ok(mut bytes) = BASE64_STANDARD.decode(&*text) else {
+            return false;
         };
-        if let Some(bytes) = redacted {
-            *value = BASE64_STANDARD.encode(bytes).into();
+        if self.redact_bytes(&mut bytes) {
+            *text = BASE64_STANDARD.encode(bytes);
+            return true;
         }
-        true
+        text.len() >= MIN_FILE_CHARS && !self.has_long_secret(text)
+    }
+
+    /// Redacts a file, and returns whether it has changed. Patterns apply only if it is text.
+    pub(crate) fn redact_bytes(&self, bytes: &mut Vec<u8>) -> bool {
+        let spans = match std::str::from_utf8(bytes) {
+            Ok(text) => self.spans_in(text),
+            Err(_) => self.spans_of_secrets(bytes),
+        };
+        mask(bytes, spans).map(|masked| *bytes = masked).is_some()
     }
 
     pub(super) fn redact_output(&self, output: &mut Output) {
@@ -143,7 +164,11 @@ impl Matcher {
 
     pub(super) fn redact_error(&self, error: &mut ToolError) {
         let mut message = error.message().to_owned();
-        if self.redact_text(&mut message) {
+        let mut cause = error
+            .source()
+            .map(|it| format!("{it:?}"))
+            .unwrap_or_default();
+        if self.redact_message(&mut message) || self.redact_text(&mut cause) {
             // The cause is dropped, since that of a server is passed on to an MCP client.
             let output = error.output().cloned();
             *error = ToolError::of(error.kind(), message).with_output(output);
@@ -152,32 +177,6 @@ impl Matcher {
             self.redact_output(output);
         }
     }
-}
-
-/// Returns the forms in which a program may print a secret without meaning to hide it: as it is,
-/// in JSON, in a URL, line by line, and within base64, as in a header for basic authentication.
-fn forms_of(secret: &str) -> Vec<String> {
-    let json = to_json(secret);
-    let mut forms = vec![
-        secret.to_owned(),
-        json[1..json.len() - 1].to_owned(),
-        utf8_percent_encode(secret, RESERVED).to_string(),
-    ];
-    let lines = secret.lines().map(str::trim);
-    forms.extend(
-        lines
-            .filter(|line| line.len() >= MIN_LINE_BYTES)
-            .map(str::to_owned),
-    );
-
-    // Base64 encodes three bytes at a time, and the secret may start at any of them.
-    if secret.len() >= MIN_DISTINCT_BYTES {
-        for skipped in 0..3 {
-            let rest = &secret.as_bytes()[skipped..];
-            forms.push(BASE64_STANDARD_NO_PAD.encode(&rest[..rest.len() / 3 * 3]));
-        }
-    }
-    forms
 }
 
 /// Joins each span with the one before it, if they touch.
@@ -192,6 +191,15 @@ fn join(spans: impl IntoIterator<Item = Range<usize>>) -> Vec<Range<usize>> {
         }
     }
     joined
+}
+
+/// Masks each of `spans` in `text`, and returns whether there is one.
+fn mask_text(text: &mut String, spans: Vec<Range<usize>>) -> bool {
+    let Some(masked) = mask(text.as_bytes(), spans) else {
+        return false;
+    };
+    *text = String::from_utf8_lossy(&masked).into_owned();
+    true
 }
 
 /// Returns `bytes` with each of `spans` masked, or `None` if there are none.

@@ -4,11 +4,12 @@
 //! it may inherit the variable, or read the file. That guards against accidents. A server that
 //! means to leak a secret can always encode it.
 
+mod forms;
 mod matcher;
 
 use std::sync::Arc;
 
-use matcher::Matcher;
+pub(crate) use matcher::Matcher;
 use parking_lot::{Mutex, RwLock};
 use regex::Regex;
 
@@ -190,6 +191,11 @@ impl Redactor {
 }
 
 impl Toolkit {
+    /// Returns what redacts a reply that is no result of a call, unless there is nothing to redact.
+    pub(crate) fn secret_matcher(&self) -> Option<Arc<Matcher>> {
+        self.shared.redactor.matcher()
+    }
+
     /// Keeps the secrets in a set out of results, also those that it gets later.
     pub(crate) fn redact_secrets(&self, secrets: &Secrets) {
         let mut sets = self.shared.redactor.sets.lock();

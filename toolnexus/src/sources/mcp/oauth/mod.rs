@@ -36,6 +36,7 @@ pub(super) use pending::LOGIN_TIMEOUT;
 pub(crate) use pending::Progress;
 pub(crate) use redirect::receive_redirect;
 pub(super) use token_client::TokenClient;
+pub(super) use token_file::hide_token_folder;
 #[cfg(feature = "builtins")]
 pub(crate) use token_file::token_folder;
 

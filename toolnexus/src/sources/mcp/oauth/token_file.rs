@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::account::Account;
 use crate::support::files::read_bounded;
 use crate::support::json::to_json;
-use crate::support::protected::protect_file;
+use crate::support::protected::{protect, protect_file};
 
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
@@ -67,10 +67,7 @@ impl TokenFile {
 
     fn write_atomically(&self, json: &str) -> io::Result<()> {
         let folder = self.0.parent().ok_or(io::ErrorKind::IsADirectory)?;
-        let mut builder = std::fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(folder)?;
+        create_private_folder(folder)?;
 
         // tempfile makes a file that only its owner can read.
         let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
@@ -107,6 +104,22 @@ impl TokenFile {
 /// The folder for the tokens of logins that name no file.
 pub(crate) fn token_folder() -> Option<PathBuf> {
     Some(state_folder()?.join("toolnexus/oauth"))
+}
+
+/// Hides the folder of the tokens from sandboxes. It is created now, since a sandbox can hide only
+/// what exists as it starts. If that fails, no login can write there either.
+pub(in crate::sources::mcp) fn hide_token_folder() {
+    if let Some(folder) = token_folder() {
+        let _ = create_private_folder(&folder);
+        protect(&folder);
+    }
+}
+
+fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
 }
 
 /// The user's folder for application state.

@@ -15,7 +15,6 @@ use tokio::sync::{mpsc, oneshot};
 use super::migrations::migrate;
 use super::statement::{Argument, Dialect, Row, STATEMENT_TIMEOUT, expand, fetch};
 use crate::support::error::StoreError;
-use crate::tasks::store::location::protect_sqlite_files;
 
 const DIALECT: Dialect = &[
     (
@@ -98,7 +97,8 @@ fn prepare_files(path: &Path) -> std::io::Result<File> {
         open_private(path)?;
     }
     let path = path.canonicalize()?;
-    protect_sqlite_files(&path);
+    #[cfg(feature = "client")]
+    crate::tasks::store::location::protect_sqlite_files(&path);
     let mut lock = path.into_os_string();
     lock.push("-lock");
     open_private(lock.as_ref())

@@ -60,9 +60,13 @@ pub(in crate::support::process) fn confine(
     confinement: &Confinement,
     label: &str,
 ) -> Result<(Command, Resources), String> {
-    let bubblewrap = find("bwrap", "bubblewrap")?;
+    let mounts = Mounts::plan(confinement)?;
+    let bubblewrap = find("bwrap", "bubblewrap", &mounts)?;
     let has_network = !confinement.allowed_domains.is_empty();
-    let options = options(&child, confinement, has_network)?;
+    let socat = has_network
+        .then(|| find("socat", "socat, which `allowedDomains` needs,", &mounts))
+        .transpose()?;
+    let options = options(&child, mounts, has_network)?;
     let files = [in_memory(&filter::compile()?)?, in_memory(&options)?];
 
     let mut arguments = words(["-c", LAUNCH_SCRIPT, "toolnexus-sandbox"]);
@@ -73,8 +77,7 @@ pub(in crate::support::process) fn confine(
     // socat needs a Unix socket, which the child must not have. So an outer sandbox holds their
     // common network, and the child gets a second one within it.
     let mut proxy = None;
-    if has_network {
-        let socat = find("socat", "socat, which `allowedDomains` needs,")?;
+    if let Some(socat) = socat {
         let socket = &proxy.insert(Proxy::start(confinement, label)?).socket();
         arguments.push(bubblewrap.clone().into());
         arguments.extend(words(["--unshare-net", "--die-with-parent"]));
@@ -108,14 +111,10 @@ pub(in crate::support::process) fn confine(
 }
 
 /// Returns the options of the child's own sandbox, each ended by a null byte.
-fn options(
-    child: &Command,
-    confinement: &Confinement,
-    has_network: bool,
-) -> Result<Vec<u8>, String> {
+fn options(child: &Command, mounts: Mounts, has_network: bool) -> Result<Vec<u8>, String> {
     let mut options = words(["--unshare-all", "--die-with-parent", "--new-session"]);
     options.extend(words(["--cap-drop", "ALL"]));
-    options.extend(Mounts::plan(confinement)?.into_options());
+    options.extend(mounts.into_options());
     options.extend(["--chdir".into(), child.cwd.clone().into()]);
 
     let mut env = child.env.clone();
@@ -151,10 +150,16 @@ fn words<const N: usize>(words: [&str; N]) -> Vec<OsString> {
 }
 
 /// Finds a program on this program's own `PATH`, since that of the child is not to be trusted.
-fn find(program: &str, package: &str) -> Result<PathBuf, String> {
-    let found = which::which(program).ok();
-    found
-        .and_then(|path| std::path::absolute(path).ok())
+///
+/// The program runs outside the sandbox, and a `PATH` may well start with a project's
+/// `node_modules/.bin`. So one that the child could have put there is passed over, and the system's
+/// own comes before one that another server could have.
+fn find(program: &str, package: &str, mounts: &Mounts) -> Result<PathBuf, String> {
+    let on_path = which::which_all(program).into_iter().flatten();
+    on_path
+        .filter_map(|path| std::path::absolute(path).ok())
+        .filter(|path| !mounts.may_replace(path))
+        .min_by_key(|path| !path.starts_with("/usr") && !path.starts_with("/bin"))
         .ok_or_else(|| format!("`{program}` was not found; install {package} on this machine"))
 }
 

@@ -4,12 +4,15 @@
 //! each writable folder above a mount is a mount too, which cannot be renamed. And a path is
 //! refused if the child could point it elsewhere, or create it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::support::process::sandbox::Confinement;
 use crate::support::protected::{Protection, protected_paths, resolve};
+
+/// How many symlinks Linux follows in one path.
+const MAX_SYMLINKS: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Access {
@@ -51,15 +54,13 @@ impl Mounts {
                 checked.map_err(|cause| format!("`{key}` has {}, {cause}", path.display()))?;
             }
         }
-        mounts.protect_own_files();
+        mounts.protect_own_files()?;
         Ok(mounts)
     }
 
     /// Checks that the rule `key` can hold for `path`.
     fn check(&mut self, key: &str, path: &Path) -> Result<(), String> {
-        let is_writable = |path: &Path| resolve(path).is_some_and(|it| self.is_writable(&it));
-        let is_replaceable = |it: &&Path| it.is_symlink() && it.parent().is_some_and(is_writable);
-        if let Some(link) = path.ancestors().find(is_replaceable) {
+        if let Some(link) = self.replaceable_link(path) {
             return Err(format!(
                 "but the server could point the symlink {} elsewhere; give its target",
                 link.display()
@@ -73,7 +74,7 @@ impl Mounts {
             return Err("but a mount cannot match a pattern; name each file or folder".into());
         }
         let consequence = match key {
-            "denyWrite" if is_writable(path) => {
+            "denyWrite" if self.leads_to_writable(path) => {
                 return Err("which does not exist, so the server could create it; \
                             create it, or remove it from the list"
                     .into());
@@ -92,26 +93,101 @@ impl Mounts {
 
     /// Hides this program's secrets and tasks, and keeps its config from being written. A config is
     /// reloaded when it changes, and can name any command.
-    fn protect_own_files(&mut self) {
-        let mut paths = protected_paths();
-        paths.retain(|(path, _)| path.is_file() || path.is_dir());
-        for (path, protection) in paths {
-            let folder = path.parent().filter(|folder| self.is_writable(folder));
-            match folder {
-                // An editor's folder, such as `.vscode`, holds nothing else that a server needs.
-                Some(folder) if self.is_for_settings(folder) => self.deny_write.push(folder.into()),
-                Some(_) if protection == Protection::FromWriting => self.warnings.push(format!(
-                    "may write beside {}, which is safe from it only until the file is replaced, \
-                     as many editors do on saving; keep it in a folder that is not writable",
-                    path.display()
-                )),
-                _ => {}
+    fn protect_own_files(&mut self) -> Result<(), String> {
+        let paths = protected_paths();
+        // An editor's folder, such as `.vscode`, holds nothing else that a server needs.
+        let folders = paths
+            .iter()
+            .filter_map(|(path, _)| path.parent()?.canonicalize().ok());
+        let of_settings: BTreeSet<_> = folders
+            .filter(|folder| self.is_writable(folder) && self.is_for_settings(folder))
+            .collect();
+        self.deny_write.extend(of_settings);
+        #[cfg(feature = "sqlite")]
+        self.warn_of_readable_stores(&paths);
+
+        let mut open_folders = BTreeMap::new();
+        for (path, protection) in &paths {
+            if let Some(link) = self.replaceable_link(path) {
+                return Err(format!(
+                    "this program reads {}, but the server could point the symlink {} elsewhere; \
+                     name its target, or keep it in a folder that is not writable",
+                    path.display(),
+                    link.display()
+                ));
             }
-            match protection {
-                Protection::FromWriting => self.deny_write.push(path),
-                Protection::FromReading => self.deny_read.push(path),
+            if let Some(folder) = path.parent().and_then(resolve)
+                && self.is_writable(&folder)
+            {
+                open_folders
+                    .entry(folder)
+                    .or_insert_with(BTreeSet::new)
+                    .extend(path.file_name());
+            }
+            match (path.canonicalize(), protection) {
+                (Ok(path), _) if !path.is_file() && !path.is_dir() => {}
+                (Ok(path), Protection::FromWriting) => self.deny_write.push(path),
+                (Ok(path), _) => self.deny_read.push(path),
+                (Err(_), _) => {}
             }
         }
+
+        for (folder, names) in open_folders {
+            let names: Vec<_> = names.iter().map(|name| name.to_string_lossy()).collect();
+            self.warnings.push(format!(
+                "may write beside this program's own files in {} ({}); each is safe from it only \
+                 if it exists at the start, and until it is replaced, as many editors do on \
+                 saving; keep them in a folder that is not writable",
+                folder.display(),
+                names.join(", ")
+            ));
+        }
+        Ok(())
+    }
+
+    /// SQLite keeps the latest changes in a file that it creates as it opens, which may be after
+    /// the server has started.
+    #[cfg(feature = "sqlite")]
+    fn warn_of_readable_stores(&mut self, paths: &[(PathBuf, Protection)]) {
+        let folders: BTreeSet<_> = paths
+            .iter()
+            .filter(|(_, protection)| *protection == Protection::OfStore)
+            .filter_map(|(path, _)| resolve(path.parent()?))
+            .filter(|folder| self.access(folder) != Access::Hidden)
+            .collect();
+        for folder in folders {
+            self.warnings.push(format!(
+                "may read the tasks that this program stores in {}; keep the store in a folder of \
+                 its own, create that, and add it to `denyRead`",
+                folder.display()
+            ));
+        }
+    }
+
+    /// Returns a symlink on the way to `path` that the child could point elsewhere.
+    fn replaceable_link(&self, path: &Path) -> Option<PathBuf> {
+        let mut pending = vec![path.to_owned()];
+        for _ in 0..MAX_SYMLINKS {
+            for link in pending.pop()?.ancestors() {
+                let (Ok(target), Some(folder)) = (link.read_link(), link.parent()) else {
+                    continue;
+                };
+                if self.leads_to_writable(folder) {
+                    return Some(link.to_owned());
+                }
+                pending.push(folder.join(target));
+            }
+        }
+        None
+    }
+
+    /// Whether the child could put another file at `path`.
+    pub(super) fn may_replace(&self, path: &Path) -> bool {
+        self.leads_to_writable(path) || self.replaceable_link(path).is_some()
+    }
+
+    fn leads_to_writable(&self, path: &Path) -> bool {
+        resolve(path).is_some_and(|path| self.is_writable(&path))
     }
 
     fn is_for_settings(&self, folder: &Path) -> bool {

@@ -211,14 +211,14 @@ impl Gate {
         let unreachable = |error: io::Error| (StatusCode::BAD_GATEWAY, error.to_string());
         // Even the lookup of a name that is not allowed would carry data out.
         if !self.allows_name(host, port) {
-            return Err(self.refusal(host));
+            return Err(self.refusal(host, port));
         }
         let addresses = lookup_host((host, port)).await.map_err(unreachable)?;
         let addresses: Vec<_> = addresses
             .filter(|it| self.allows_address(host, *it))
             .collect();
         if addresses.is_empty() {
-            return Err(self.refusal(host));
+            return Err(self.refusal(host, port));
         }
         TcpStream::connect(&*addresses).await.map_err(unreachable)
     }
@@ -244,9 +244,9 @@ impl Gate {
         (!is_local || is_meant) && !is_listed(&self.denied, &ip.to_string(), address.port())
     }
 
-    fn refusal(&self, host: &str) -> Refusal {
+    fn refusal(&self, host: &str, port: u16) -> Refusal {
         let text = format!(
-            "the sandbox does not allow a connection to {}",
+            "the sandbox does not allow a connection to {} on port {port}",
             quoted(host)
         );
         if self.refusals.allows() {
