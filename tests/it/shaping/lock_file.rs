@@ -27,6 +27,7 @@ async fn a_damaged_file_stops_start_up_and_changes_nothing_in_a_reload() {
 
     for (text, cause) in [
         ("{\n<<<<<<< HEAD\n", "it has a merge conflict"),
+        (r#"{"version": 1,}"#, "lock: trailing comma at line 1"),
         (r#"{"version": 2, "other": 1}"#, "it has version 2"),
         (r#"{"version": 1, "mcpServers": {"up": []}}"#, "restore it"),
     ] {

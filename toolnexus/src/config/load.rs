@@ -159,8 +159,8 @@ impl Loaded {
             if server.enabled && is_unconfined && self.silent_on_sandbox.contains(name) {
                 server.enabled = false;
                 problems.push(Problem::bad_entry(format!(
-                    "{}: it asks for a sandbox, but the server {} is in another file, and so is not \
-                     started; give its entry `sandboxEnabled`, as `true` or `false`",
+                    "{}: it asks for a sandbox, but the server {} is in another file, and so is \
+                     not started; give its entry `sandboxEnabled`, as `true` or `false`",
                     path.display(),
                     quoted(name)
                 )));

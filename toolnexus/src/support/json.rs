@@ -6,6 +6,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
 
 use crate::support::messages::quoted;
 
@@ -50,8 +51,9 @@ pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
     // Tracking the path costs time, so only a parse that has already failed pays for it.
     serde_json::from_slice(json).map_err(|error| {
         let mut deserializer = serde_json::Deserializer::from_slice(json);
+        let is_known = |segment: &Segment| !matches!(segment, Segment::Unknown);
         match serde_path_to_error::deserialize::<_, T>(&mut deserializer) {
-            Err(traced) if traced.path().iter().len() > 0 => {
+            Err(traced) if traced.path().iter().any(is_known) => {
                 format!("{}: {error}", quoted(&traced.path().to_string()))
             }
             _ => error.to_string(),
