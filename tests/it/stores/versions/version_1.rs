@@ -131,12 +131,13 @@ async fn select_strings(sqlite: &mut SqliteConnection, query: String) -> Vec<Str
 async fn check_waiting_tasks_resume(cluster: &Cluster) {
     let mut replica = cluster.start_replica().await;
 
+    // This task runs as the replica starts, so it must end before the crash below could cut it off.
+    an_expired_question_fails_its_task(&replica).await;
     a_handler_resumes_at_the_question_of_its_call(&replica).await;
     a_handler_resumes_at_its_own_question_and_again_after_a_crash(cluster, &mut replica).await;
     the_members_of_a_team_resume(&replica).await;
     tasks_that_share_a_conversation_resume(&replica).await;
     tool_calls_resume_at_their_questions(&replica).await;
-    an_expired_question_fails_its_task(&replica).await;
     an_mcp_task_resumes(&replica).await;
 
     let ledger = cluster.ledger();
