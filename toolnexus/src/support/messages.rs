@@ -99,9 +99,14 @@ pub(crate) fn is_invisible(character: char) -> bool {
 
 /// Writes each invisible character in `json` as its escape, which means the same.
 pub(crate) fn escape_invisible(json: &str) -> String {
+    escape_in_json(json, is_invisible)
+}
+
+/// Writes each character in `json` for which `is_escaped` holds in the form `\uXXXX`.
+pub(crate) fn escape_in_json(json: &str, is_escaped: impl Fn(char) -> bool) -> String {
     let mut escaped = String::new();
     for character in json.chars() {
-        if !is_invisible(character) {
+        if !is_escaped(character) {
             escaped.push(character);
             continue;
         }

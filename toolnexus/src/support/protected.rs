@@ -27,29 +27,30 @@ pub(crate) enum Protection {
 
 /// Protects a config or a lock file, which need not exist yet.
 pub(crate) fn protect_config(path: &Path) {
-    if !path.is_dir() {
-        add(path, Protection::FromWriting);
-    }
+    add_file(path, Protection::FromWriting);
 }
 
 /// Protects a file, which need not exist yet. A folder that is named by mistake is left alone.
 pub(crate) fn protect_file(path: &Path) {
-    if !path.is_dir() {
-        protect(path);
-    }
+    add_file(path, Protection::FromReading);
 }
 
 /// Protects one of the files of a SQLite store.
 #[cfg(feature = "sqlite")]
 pub(crate) fn protect_store_file(path: &Path) {
-    if !path.is_dir() {
-        add(path, Protection::OfStore);
-    }
+    add_file(path, Protection::OfStore);
 }
 
 /// Protects a file, or a folder with all that is in it.
+#[cfg(feature = "oauth")]
 pub(crate) fn protect(path: &Path) {
     add(path, Protection::FromReading);
+}
+
+fn add_file(path: &Path, protection: Protection) {
+    if !path.is_dir() {
+        add(path, protection);
+    }
 }
 
 /// The path is also kept as it is written, so that a sandbox can see the symlinks in it.

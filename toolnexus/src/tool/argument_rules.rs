@@ -69,9 +69,10 @@ fn fold(name: &str) -> String {
 }
 
 fn unknown_member(member: &str, argument: &str) -> ToolError {
-    let (member, argument) = (quoted(member), quoted(argument));
     ToolError::invalid_arguments(format!(
-        "argument {argument} cannot have the member {member}"
+        "argument {} cannot have the member {}",
+        quoted(argument),
+        quoted(member)
     ))
 }
 
@@ -97,18 +98,25 @@ impl ToolSpec {
         }
 
         #[cfg(feature = "validate")]
-        let arguments = rules
-            .constraints
-            .iter()
-            .try_fold(arguments, |arguments, constraint| {
-                let limited = constraint.schema()["properties"].as_object();
-                for (name, limits) in limited.into_iter().flatten() {
-                    if let Some(member) = respelt_member(limits, &arguments.0[name]) {
-                        return Err(unknown_member(member, name));
-                    }
+        let arguments = self.check_constraints(&rules.constraints, arguments)?;
+        Ok(arguments)
+    }
+
+    #[cfg(feature = "validate")]
+    fn check_constraints(
+        &self,
+        constraints: &[Constraint],
+        mut arguments: Arguments,
+    ) -> Result<Arguments, ToolError> {
+        for constraint in constraints {
+            let limited = constraint.schema()["properties"].as_object();
+            for (name, limits) in limited.into_iter().flatten() {
+                if let Some(member) = respelt_member(limits, &arguments.0[name]) {
+                    return Err(unknown_member(member, name));
                 }
-                constraint.check(self, arguments)
-            })?;
+            }
+            arguments = constraint.check(self, arguments)?;
+        }
         Ok(arguments)
     }
 

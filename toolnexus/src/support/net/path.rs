@@ -4,12 +4,14 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+/// The characters that RFC 3986 has percent-encoded.
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
+
 /// Percent-encodes `text` as one segment of a URL's path.
 pub(crate) fn path_segment(text: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'-')
-        .remove(b'_')
-        .remove(b'.')
-        .remove(b'~');
-    Cow::from(utf8_percent_encode(text, ESCAPED)).into()
+    Cow::from(utf8_percent_encode(text, RESERVED)).into()
 }

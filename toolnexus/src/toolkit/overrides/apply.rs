@@ -139,8 +139,11 @@ impl Override {
         // An HTTP tool declares the arguments in its URL, and need not declare those in its body.
         let has_undeclared = is_open && (known.is_empty() || spec.source() == Source::Http);
         let check_exists = |verb: &str, name: &String| {
+            if known.contains(name) {
+                return Ok(());
+            }
             let hint = did_you_mean(name, known.iter().map(String::as_str));
-            if known.contains(name) || has_undeclared && hint.is_empty() {
+            if has_undeclared && hint.is_empty() {
                 return Ok(());
             }
             let name = quoted(name);

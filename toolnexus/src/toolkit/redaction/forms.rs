@@ -2,22 +2,18 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, utf8_percent_encode};
 
 use crate::support::json::to_json;
+use crate::support::messages::escape_in_json;
+use crate::support::net::path::RESERVED;
 
 /// A shorter secret could turn up by chance, in base64 or in a description.
 pub(super) const MIN_DISTINCT_BYTES: usize = 12;
 /// A line of a secret that has several, such as a private key, is one itself from this length.
 const MIN_LINE_BYTES: usize = 32;
 
-/// The characters that RFC 3986 has percent-encoded.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
-/// Those that Python's `quote` encodes.
+/// The characters that Python's `quote` encodes.
 const IN_PATHS: &AsciiSet = &RESERVED.remove(b'/');
 /// Those that JavaScript's `encodeURIComponent` encodes.
 const IN_COMPONENTS: &AsciiSet = &RESERVED
@@ -59,21 +55,7 @@ pub(super) fn forms_of(secret: &str) -> Vec<String> {
 fn in_json(secret: &str) -> [String; 4] {
     let quoted = to_json(secret);
     let plain = &quoted[1..quoted.len() - 1];
-    let ascii = escape(plain, |character| !character.is_ascii());
-    let for_html = escape(plain, |character| matches!(character, '<' | '>' | '&'));
+    let ascii = escape_in_json(plain, |character| !character.is_ascii());
+    let for_html = escape_in_json(plain, |character| matches!(character, '<' | '>' | '&'));
     [plain.to_owned(), ascii.replace('/', "\\/"), ascii, for_html]
-}
-
-fn escape(text: &str, is_escaped: impl Fn(char) -> bool) -> String {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        if is_escaped(character) {
-            let mut units = [0; 2];
-            let units = character.encode_utf16(&mut units).iter();
-            escaped.extend(units.map(|unit| format!("\\u{unit:04x}")));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped
 }

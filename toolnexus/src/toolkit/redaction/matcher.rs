@@ -145,7 +145,11 @@ impl Matcher {
             Ok(text) => self.spans_in(text),
             Err(_) => self.spans_of_secrets(bytes),
         };
-        mask(bytes, spans).map(|masked| *bytes = masked).is_some()
+        let Some(masked) = mask(bytes, spans) else {
+            return false;
+        };
+        *bytes = masked;
+        true
     }
 
     pub(super) fn redact_output(&self, output: &mut Output) {
