@@ -50,6 +50,7 @@
 //! | `anyhow` | yes | `?` on a [`ToolError`] in a function that returns `anyhow::Result` |
 //! | `openapi` | no | tools from an OpenAPI document |
 //! | `builtins` | no | tools for files, a shell and the web |
+//! | `code` | no | code mode: scripts in JavaScript that call tools |
 //! | `sqlite`, `postgres` | no | a store that outlives the process; they need Rust 1.94 |
 //! | `console` | no | the web console |
 //! | `otel` | no | traces over OTLP; implies `cli` |
@@ -152,6 +153,26 @@ macro_rules! serve {
             "`serve!()` needs the feature `cli` of toolnexus; turn it on, or use `toolnexus::App`"
         )
     };
+}
+
+/// Applies the argument `code_mode` of `#[agent]`, or says which feature that needs.
+#[cfg(feature = "code")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __code_mode {
+    ($agent:expr) => {
+        $agent.code_mode()
+    };
+}
+
+#[cfg(not(feature = "code"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __code_mode {
+    ($agent:expr) => {{
+        ::core::compile_error!("`code_mode` needs the feature `code` of toolnexus; turn it on");
+        $agent
+    }};
 }
 
 /// What generated code reaches. It is no part of the API.

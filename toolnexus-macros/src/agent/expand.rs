@@ -80,6 +80,9 @@ fn builder(agent: &Agent) -> TokenStream {
     if agent.is_durable {
         builder.extend(quote!(.durable()));
     }
+    if agent.has_code_mode {
+        builder = quote!(::toolnexus::__code_mode!(#builder));
+    }
 
     // A member of the team is called as a tool, so its pattern is one for tools.
     let tool_patterns = agent.tools.patterns.iter().chain(&agent.team.patterns);

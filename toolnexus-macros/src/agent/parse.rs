@@ -29,6 +29,7 @@ pub(super) struct Agent {
     pub(super) is_default: bool,
     pub(super) is_idempotent: bool,
     pub(super) is_durable: bool,
+    pub(super) has_code_mode: bool,
 }
 
 /// The organisation that offers an agent, as its card shows it.
@@ -70,6 +71,7 @@ pub(super) fn agent(tokens: TokenStream, definition: ItemStruct, errors: &mut Er
         is_default: arguments.is_enabled("default"),
         is_idempotent: arguments.is_enabled("idempotent"),
         is_durable: arguments.is_enabled("durable"),
+        has_code_mode: arguments.is_enabled("code_mode"),
         definition,
     };
     arguments.finish();

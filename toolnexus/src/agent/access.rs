@@ -17,6 +17,12 @@ impl Agent {
         } else {
             &[]
         };
+        #[cfg(feature = "code")]
+        let toolkit = if self.has_code_mode {
+            &toolkit.with_code_mode()
+        } else {
+            toolkit
+        };
         toolkit.for_agent(AgentView {
             own: self.tools.clone(),
             shared: Filter::only(&self.tool_patterns),

@@ -80,6 +80,8 @@ pub struct Agent {
     instructions: String,
     is_idempotent: bool,
     is_durable: bool,
+    #[cfg(feature = "code")]
+    has_code_mode: bool,
     allow: Option<Arc<AccessRule>>,
 }
 
@@ -115,6 +117,8 @@ impl Agent {
             instructions: String::new(),
             is_idempotent: false,
             is_durable: false,
+            #[cfg(feature = "code")]
+            has_code_mode: false,
             allow: None,
         }
     }
@@ -265,6 +269,16 @@ impl Agent {
     pub fn idempotent(self) -> Self {
         Self {
             is_idempotent: true,
+            ..self
+        }
+    }
+
+    /// Gives the agent the tool `run_code`, with which its model calls its other tools from a
+    /// script. See [`Toolkit::with_code_mode`](crate::Toolkit::with_code_mode).
+    #[cfg(feature = "code")]
+    pub fn code_mode(self) -> Self {
+        Self {
+            has_code_mode: true,
             ..self
         }
     }

@@ -38,7 +38,7 @@ impl Service {
         let parts = Parts {
             name: mcp_profile.name.get_or_insert(program_name).clone(),
             version,
-            mcp_toolkit: served.for_mcp(),
+            mcp_toolkit: setup.mcp_view(&served),
             served,
             runtime,
             #[cfg(feature = "oauth")]
@@ -90,7 +90,7 @@ struct Parts {
 impl Parts {
     fn mcp_service(&self, profile: mcp::McpProfile) -> Arc<mcp::Service> {
         mcp::Service::new(
-            &self.served,
+            &self.mcp_toolkit,
             profile,
             self.runtime.clone(),
             self.admission.clone(),

@@ -18,6 +18,9 @@ pub(crate) struct Local {
     pub(crate) client: Option<Client>,
     /// Whether the config has an entry that cannot be used, and so may be missing from the toolkit.
     pub(crate) has_broken_entry: bool,
+    /// Whether a script may be run from the command line.
+    #[cfg(feature = "code")]
+    pub(crate) has_code_mode: bool,
     recorder: Option<Arc<Recorder>>,
     /// Keeps the toolkit's logins in the app's database.
     #[cfg(feature = "oauth")]
@@ -48,6 +51,8 @@ impl App {
             caller: Caller::default(),
             client: setup.models.default.take(),
             has_broken_entry: problems.iter().any(|it| it.level() == Level::Error),
+            #[cfg(feature = "code")]
+            has_code_mode: setup.has_code_mode || setup.offers_code_mode(),
             recorder: None,
             #[cfg(feature = "oauth")]
             logins: None,

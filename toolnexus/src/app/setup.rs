@@ -47,6 +47,12 @@ pub(crate) struct Setup {
     pub(super) observers: Vec<Arc<OnMetric>>,
     #[cfg(feature = "console")]
     pub(super) has_console: bool,
+    /// Whether the config turns code mode on, for anyone.
+    #[cfg(all(feature = "code", feature = "config"))]
+    pub(super) has_code_mode: bool,
+    /// Whether the config turns code mode on for MCP and the bridge. Either may be served alone.
+    #[cfg(feature = "code")]
+    pub(super) serves_code_mode: bool,
     pub(super) allowed_hosts: Vec<String>,
     pub(super) public_url: Option<String>,
     /// The URL at which this machine reaches the app's own listener, if it has one.
@@ -69,6 +75,21 @@ pub(crate) struct Setup {
 type OnListening = dyn FnOnce(&Server) + Send + Sync;
 
 impl Setup {
+    /// Whether MCP clients and the bridge are offered `run_code`.
+    #[cfg(feature = "code")]
+    pub(super) fn offers_code_mode(&self) -> bool {
+        self.serves_code_mode || self.mcp.as_ref().is_some_and(|mcp| mcp.has_code_mode)
+    }
+
+    /// Returns the view of `served` for MCP clients and the bridge.
+    pub(super) fn mcp_view(&self, served: &Toolkit) -> Toolkit {
+        #[cfg(feature = "code")]
+        if self.offers_code_mode() {
+            return served.for_mcp().with_code_mode();
+        }
+        served.for_mcp()
+    }
+
     /// Opens the database, unless start-up is going to fail anyway.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(super) async fn with_database(mut self, problems: &mut Vec<Problem>) -> Self {

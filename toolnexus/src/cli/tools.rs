@@ -93,13 +93,14 @@ pub(super) async fn call(
 
 /// Runs the tool to its end. Whenever it suspends, the user is asked and the tool is resumed.
 async fn call_and_print(
-    Local {
-        toolkit, caller, ..
-    }: &Local,
+    local: &Local,
     name: &str,
     arguments: Value,
     stop: &CancellationToken,
 ) -> i32 {
+    let Local {
+        toolkit, caller, ..
+    } = local;
     // The call starts as soon as the tool appears, so a slow server without it causes no delay.
     let mut changes = toolkit.changes();
     let tool_appears =
@@ -109,6 +110,13 @@ async fn call_and_print(
         () = stop.cancelled() => return INTERRUPTED,
         () = tool_appears => {}
     }
+    // `run_code` never appears above, so a script starts only once every source is ready.
+    #[cfg(feature = "code")]
+    let toolkit = if local.has_code_mode && toolkit.get(name).is_none() {
+        &toolkit.with_code_mode()
+    } else {
+        toolkit
+    };
 
     let mut cx = Context::default();
     loop {

@@ -53,6 +53,7 @@ pub struct Client {
     pub(super) timeout: Option<Duration>,
     pub(super) max_depth: usize,
     pub(super) search: ToolSearch,
+    pub(super) has_code_mode: bool,
     pub(super) compact_above: Option<usize>,
     pub(super) parallel_calls: usize,
     pub(super) output_chars: usize,
@@ -92,6 +93,7 @@ impl Client {
             timeout: None,
             max_depth: DEFAULT_MAX_DEPTH,
             search: ToolSearch::default(),
+            has_code_mode: false,
             compact_above: None,
             parallel_calls: DEFAULT_PARALLEL_CALLS,
             output_chars: DEFAULT_OUTPUT_CHARS,
@@ -192,6 +194,18 @@ impl Client {
     /// above 100 tools.
     pub fn tool_search(self, search: ToolSearch) -> Self {
         Self { search, ..self }
+    }
+
+    /// Offers the model the tool `run_code`, with which it calls the other tools from a script. See
+    /// [`Toolkit::with_code_mode`](crate::Toolkit::with_code_mode).
+    ///
+    /// Each call of a script counts towards [`max_tool_calls`](Self::max_tool_calls).
+    #[cfg(feature = "code")]
+    pub fn code_mode(self) -> Self {
+        Self {
+            has_code_mode: true,
+            ..self
+        }
     }
 
     /// Has the model summarise the older part of a transcript that has grown past about this many

@@ -227,7 +227,7 @@ impl Meter {
         hold: Option<&Arc<Hold>>,
     ) -> Option<JoinHandle<()>> {
         let writing = self.charge_caller(&spending, hold);
-        self.record(spending);
+        self.record(spending, &self.journal);
         writing
     }
 
@@ -284,9 +284,22 @@ impl Meter {
         self.check_local(|budget, spent, level| budget.check_calls(spent, calls, level))
     }
 
-    /// Adds `spending` to the journals, and all of it but its turns to the meters, on which those
-    /// have been reserved.
-    fn record(&self, spending: Spending) {
+    /// Records `spending` in `journal`, if its calls fit every budget but the daily one. Otherwise
+    /// returns the limit that forbids them.
+    pub(super) fn record_calls(&self, spending: Spending, journal: &Journal) -> Result<(), Limit> {
+        /// Makes the check and the count one step, for the runs of a task that are on other
+        /// threads.
+        static COUNTING: Mutex<()> = Mutex::new(());
+
+        let _step = COUNTING.lock();
+        self.check_calls(spending.tool_calls)?;
+        self.record(spending, journal);
+        Ok(())
+    }
+
+    /// Adds `spending` to `journal`, which is the run's own or one within it, and to the payer's.
+    /// All of it but its turns is added to the meters too, on which those have been reserved.
+    fn record(&self, spending: Spending, journal: &Journal) {
         for meter in self.chain() {
             let total = &mut meter.spent.lock().total;
             let turns = total.turns;
@@ -298,7 +311,7 @@ impl Meter {
         {
             outer.spend(spending.clone());
         }
-        self.journal.spend(spending);
+        journal.spend(spending);
     }
 }
 
@@ -309,19 +322,17 @@ impl TurnReservation<'_> {
     ///
     /// Returns the limit that forbids the calls, which are then not counted.
     pub(super) fn commit(mut self, model: &str, calls: u32) -> Result<(), Limit> {
-        /// Makes the check and the count one step, for the runs of a task that are on other
-        /// threads.
-        static COUNTING: Mutex<()> = Mutex::new(());
-
         let meter = std::mem::take(&mut self.meters)[0];
-        let _step = COUNTING.lock();
-        let admitted = meter.check_calls(calls);
-        meter.record(Spending {
+        let turn = |tool_calls| Spending {
             turns: 1,
-            tool_calls: if admitted.is_ok() { calls } else { 0 },
+            tool_calls,
             model: model.to_owned(),
             ..Spending::default()
-        });
+        };
+        let admitted = meter.record_calls(turn(calls), &meter.journal);
+        if admitted.is_err() {
+            meter.record(turn(0), &meter.journal);
+        }
         admitted
     }
 }

@@ -62,7 +62,7 @@ impl<'a> Run<'a> {
             client: client.clone(),
             toolkit: toolkit
                 .without_task()
-                .searchable(&client.search)
+                .searchable(&client.search, client.has_code_mode)
                 .and_hooks(&client.tool_hooks),
             caller: Caller::default(),
             is_attended: client.wait_for.is_some() || toolkit.settings().capabilities.form,

@@ -16,6 +16,11 @@ pub(crate) const JOURNAL_BYTES: usize = 64 * MIB;
 pub(crate) const CALLER_SHARE: u8 = 75;
 /// The least that [`Limits::in_flight_bytes`] is if it is not set.
 const IN_FLIGHT_BYTES: usize = 384 * MIB;
+/// The least memory of a script. Its engine needs a part of that before any code runs.
+pub(crate) const MIN_SCRIPT_MEMORY: usize = MIB;
+pub(crate) const MIN_SCRIPT_STACK: usize = MIB / 4;
+/// rquickjs takes any larger limit for none at all.
+pub(crate) const MAX_SCRIPT_STACK: usize = 16 * MIB;
 /// The shortest lease, so that renewing one never becomes a busy loop.
 const MIN_LEASE_MS: u64 = 100;
 /// The longest duration, ten years, so that adding one to an instant cannot overflow.
@@ -73,7 +78,8 @@ pub struct Limits {
     pub message_bytes: usize,
     /// The largest SKILL.md, or other file of a skill.
     pub skill_bytes: usize,
-    /// The longest catalogue of skills given to a model. Skills past it are found by search.
+    /// The longest catalogue of skills given to a model, and the longest declarations of tools in
+    /// code mode. What is past it is found by search.
     pub catalogue_chars: usize,
     /// The largest OpenAPI document, together with the files that it refers to.
     pub document_bytes: usize,
@@ -121,6 +127,31 @@ pub struct Limits {
     pub task_events: usize,
     /// The results that one call's journal keeps, as JSON, with those of the calls within it.
     pub journal_bytes: usize,
+    /// Scripts of code mode that run at once, each on a thread. More are refused, unless they are
+    /// being resumed. One that waits for a person does not count.
+    #[serde(deserialize_with = "at_least_one")]
+    #[schemars(range(min = 1))]
+    pub running_scripts: usize,
+    /// The memory of one script, at least 1 MiB. It also counts towards `in_flight_bytes`.
+    #[serde(deserialize_with = "script_memory")]
+    #[schemars(range(min = MIN_SCRIPT_MEMORY))]
+    pub script_memory_bytes: usize,
+    /// The stack of one script, from 256 KiB to 16 MiB.
+    #[serde(deserialize_with = "script_stack")]
+    #[schemars(range(min = MIN_SCRIPT_STACK, max = MAX_SCRIPT_STACK))]
+    pub script_stack_bytes: usize,
+    /// The CPU time of one script. Waiting for a call or a person takes none.
+    #[serde(deserialize_with = "at_least_one")]
+    #[schemars(range(min = 1))]
+    pub script_cpu_ms: u64,
+    /// The calls that one script may make.
+    pub script_calls: usize,
+    /// The calls of one script that run at once. The others wait for their turn.
+    #[serde(deserialize_with = "at_least_one")]
+    #[schemars(range(min = 1))]
+    pub script_parallel_calls: usize,
+    /// The result of one script, as JSON.
+    pub script_output_bytes: usize,
     /// How long a stopping server lets running requests and tasks finish.
     pub shutdown_grace_ms: u64,
 }
@@ -201,6 +232,13 @@ impl Default for Limits {
             task_webhooks: 16,
             task_events: 1_000_000,
             journal_bytes: JOURNAL_BYTES,
+            running_scripts: 128,
+            script_memory_bytes: 64 * MIB,
+            script_stack_bytes: MIB,
+            script_cpu_ms: 5_000,
+            script_calls: 5_000,
+            script_parallel_calls: 8,
+            script_output_bytes: MIB,
             shutdown_grace_ms: 5_000,
         }
     }
@@ -217,7 +255,9 @@ fn number_that<'de, D: Deserializer<'de>, T: TryFrom<i64>>(
     allowed.ok_or_else(|| D::Error::custom(format!("expected {expected}, and not {number}")))
 }
 
-fn at_least_one<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+fn at_least_one<'de, D: Deserializer<'de>, T: TryFrom<i64>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     number_that(deserializer, |number| number > 0, "at least 1")
 }
 
@@ -230,6 +270,16 @@ fn percentage<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u8, D::Error
 fn bytes_in_flight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     let is_allowed = |number| number == 0 || number >= MIB as i64;
     number_that(deserializer, is_allowed, "at least 1048576 bytes")
+}
+
+fn script_memory<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let is_allowed = |number| number >= MIN_SCRIPT_MEMORY as i64;
+    number_that(deserializer, is_allowed, "at least 1048576 bytes")
+}
+
+fn script_stack<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let is_allowed = |number| (MIN_SCRIPT_STACK as i64..=MAX_SCRIPT_STACK as i64).contains(&number);
+    number_that(deserializer, is_allowed, "from 262144 to 16777216 bytes")
 }
 
 /// Converts a setting in milliseconds to a duration that is safe to add to an instant.

@@ -1,5 +1,5 @@
 //! General code that knows nothing of tools: errors, limits, JSON, schemas, networking, processes,
-//! variables and tracing.
+//! scripts, variables and tracing.
 //!
 //! The MCP and A2A servers, their clients and the model providers meet the same problems: they have
 //! to bound what they read, keep secrets out of messages, and pass trace context on. Each problem
@@ -31,6 +31,8 @@ pub(crate) mod process;
 #[cfg(feature = "client")]
 pub(crate) mod protected;
 pub(crate) mod schema;
+#[cfg(feature = "code")]
+pub(crate) mod script;
 pub(crate) mod surrogates;
 pub(crate) mod throttle;
 pub(crate) mod trace;

@@ -1,4 +1,4 @@
-//! What an agent that is called as a tool inherits from its caller.
+//! What an agent or a script that is called as a tool inherits from its caller.
 //!
 //! The toolkit and the model loop are defined in later folders, so this file names their types
 //! through [`Carried`].
@@ -12,7 +12,19 @@ use crate::support::carried::Carried;
 /// the call. It may be shown the same one again on a replay.
 pub(crate) type OnOutput = Arc<dyn Fn(&str, &Output) + Send + Sync>;
 
-/// The marker for the toolkit through which an agent is called.
+/// The budgets of a run of a model, which the calls of its scripts count against.
+#[cfg(feature = "code")]
+#[async_trait::async_trait]
+pub(crate) trait CallBudget: Send + Sync {
+    /// Counts the call that has this journal, unless an earlier run of it has.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a budget has no room for the call, which must then not be made.
+    async fn count_call(&self, call: &super::journal::Journal) -> Result<(), super::ToolError>;
+}
+
+/// The marker for the toolkit through which an agent or a script is called.
 pub(crate) enum CallingToolkit {}
 
 /// The marker for the run of a model that makes a call.
@@ -30,6 +42,9 @@ pub(crate) struct Delegation {
     pub(crate) run: Option<<CallingRun as Carried>::Value>,
     /// Each run of a model within the call counts against these budgets.
     pub(crate) budgets: Option<<AppBudgets as Carried>::Value>,
+    /// Each call of a script counts against this.
+    #[cfg(feature = "code")]
+    pub(crate) call_budget: Option<Arc<dyn CallBudget>>,
     /// The files that the call may hand to the agent, oldest first.
     pub(crate) files: Option<Arc<[File]>>,
     /// A peer continues the context that it has in this conversation.

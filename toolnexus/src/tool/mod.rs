@@ -77,6 +77,8 @@ pub use content::Content;
 pub use context::{Context, Progress};
 pub use contract::Tool;
 pub(crate) use conversation::{Conversation, PeerContexts};
+#[cfg(feature = "code")]
+pub(crate) use delegation::CallBudget;
 pub(crate) use delegation::{AppBudgets, CallingRun, CallingToolkit, OnOutput};
 pub use error::{ErrorKind, ToolError};
 pub use file::File;

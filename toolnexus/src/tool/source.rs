@@ -25,6 +25,8 @@ pub enum Source {
     Agent,
     /// A tool for searching a large toolkit, or for reading the rest of a long result.
     Search,
+    /// The tool `run_code` of code mode.
+    Code,
 }
 
 impl Source {
@@ -39,6 +41,7 @@ impl Source {
             Self::Builtin => "builtin",
             Self::Agent => "agent",
             Self::Search => "search",
+            Self::Code => "code",
         }
     }
 }

@@ -148,6 +148,13 @@ impl Grant {
             && self.endpoint.as_deref().is_none_or(is_at_endpoint)
     }
 
+    /// Whether it allows a tool that needs no rule, because it only reaches the caller's other
+    /// tools. A rule can still except it.
+    #[cfg(feature = "code")]
+    pub(super) fn allows_unless_excepted(&self, name: &str) -> bool {
+        self.check(|rule| !matches_any(&rule.except_tools, name))
+    }
+
     /// Whether it may allow some tool whose name starts with `prefix`.
     pub(super) fn may_allow_tools(&self, prefix: &str) -> bool {
         self.check(|rule| {

@@ -183,7 +183,7 @@ impl Toolkit {
         if self.budgets.is_some() {
             cx.delegation.budgets.clone_from(&self.budgets);
         }
-        if spec.source() == Source::Agent {
+        if matches!(spec.source(), Source::Agent | Source::Code) {
             cx.delegation.toolkit = Some(Arc::new(self.clone()));
         }
 
@@ -191,8 +191,11 @@ impl Toolkit {
         if !cx.journal.is_running() {
             let journal_bytes = self.shared.settings.limits.journal_bytes;
             cx.journal.log().set_limit(journal_bytes);
-            if spec.source() == Source::Native {
-                cx.journal.set_tools(Arc::new(self.for_program()));
+            match spec.source() {
+                Source::Native => cx.journal.set_tools(Arc::new(self.for_program())),
+                // With these, a script's waiting calls can be cancelled without replaying it.
+                Source::Code => cx.journal.set_tools(Arc::new(self.clone().for_model())),
+                _ => {}
             }
         }
         cx

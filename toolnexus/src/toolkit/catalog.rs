@@ -18,14 +18,14 @@ use super::bare_names::BareNames;
 use super::merged::MergedTools;
 use super::resources::List;
 use super::resources::index::Primitives;
-use super::search::SearchListing;
+use super::search::{Notation, SearchListing};
 use super::shown::CallerState;
 use super::skills::{Skill, SkillTool, Skills};
 use super::withheld::Withheld;
 use super::{Access, Approval, Contents, Declarations, Overrides, Shared, View, Wanted, clashes};
 use crate::auth::Caller;
 use crate::support::schema::Dialect;
-use crate::tool::{Source, Tool};
+use crate::tool::{Source, Tool, ToolSpec};
 
 /// The tools, skills, resources and prompts of one view, at one moment.
 pub(crate) struct Catalog {
@@ -49,7 +49,8 @@ pub(crate) struct Catalog {
     /// Those of `tools` that are not meant only for the views of MCP Apps.
     model_tools: Vec<Arc<dyn Tool>>,
     bare_names: BareNames,
-    /// What is listed in place of `model_tools`, if there are too many of them.
+    /// What is listed in place of `model_tools`, if there are too many of them or the view is in
+    /// code mode.
     pub(super) search_listing: Option<SearchListing>,
     skills: Skills,
     /// False if there are no skills, or if the `skill` tool is filtered out or hidden by a clash.
@@ -130,10 +131,15 @@ impl Catalog {
 
         let mut model_tools = merged.tools.clone();
         model_tools.retain(|tool| tool.spec().is_for_models());
-        let search_listing = view
-            .search
-            .as_ref()
-            .and_then(|search| SearchListing::new(search, &model_tools));
+        let notation = Notation::Json;
+        #[cfg(feature = "code")]
+        let notation = if view.offers_code_mode(&state) {
+            let max_chars = limits.catalogue_chars;
+            Notation::TypeScript { max_chars }
+        } else {
+            notation
+        };
+        let search_listing = SearchListing::new(view.search.as_ref(), notation, &model_tools);
         Self {
             generation: *shared.generation.borrow(),
             access: state.access.clone(),
@@ -233,7 +239,12 @@ impl Catalog {
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.model_tools.iter().map(|tool| tool.spec().name())
+        self.model_specs().map(ToolSpec::name)
+    }
+
+    /// Returns the specs of the tools that a model may call, listed or not.
+    pub(super) fn model_specs(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.model_tools.iter().map(|tool| tool.spec())
     }
 
     pub(crate) fn skills(&self) -> &Skills {

@@ -101,6 +101,11 @@ impl McpEndpoint {
 pub(crate) type Endpoints = BTreeMap<String, Arc<Rule>>;
 
 impl Toolkit {
+    /// Returns the name of the endpoint whose view this is.
+    pub(crate) fn endpoint(&self) -> Option<&str> {
+        self.endpoint.as_deref()
+    }
+
     /// Returns the view with only what the app's endpoint `name` has, or with everything.
     pub(crate) fn at_endpoint(self, name: Option<Arc<str>>) -> Self {
         Self {

@@ -67,6 +67,12 @@ impl Filter {
         self.allow.iter().all(matches) && !matches(&self.deny)
     }
 
+    /// Whether a pattern of [`except`](Self::except) matches `name`.
+    #[cfg(feature = "code")]
+    pub(super) fn denies(&self, name: &str) -> bool {
+        matches_any(&self.deny, name)
+    }
+
     /// Returns whether the filter may allow some name that starts with `prefix`.
     pub(super) fn may_allow_prefix(&self, prefix: &str) -> bool {
         let may_match = |patterns: &Vec<String>| may_match_any(patterns, prefix);

@@ -21,6 +21,7 @@
 //   caller's own sessions list.
 // - `shaping` applies the `overrides`, the `lock` and `redaction`, and `withheld` says why a tool
 //   is missing.
+// - `search` and `code` are the tools that a view adds of its own: tool search and `run_code`.
 // - `call` is the call path, and `report` is its audit and metrics.
 //
 // A method that needs a later folder is written there: each client in `sources/` has the one that
@@ -33,6 +34,8 @@ mod bare_names;
 mod call;
 mod catalog;
 mod clashes;
+#[cfg(feature = "code")]
+mod code;
 mod collection;
 mod declarations;
 pub(crate) mod endpoint;
@@ -105,6 +108,8 @@ pub use status::{SourceState, SourceStatus};
 pub(crate) use access::{Access, LiveAccess};
 pub(crate) use call::Found;
 pub(crate) use catalog::Catalog;
+#[cfg(feature = "code")]
+pub(crate) use code::RUN_CODE;
 #[cfg(feature = "client")]
 pub(crate) use link::{Connected, Link};
 #[cfg(feature = "oauth")]
@@ -261,6 +266,9 @@ struct Shared {
     generation: watch::Sender<u64>,
     settings: Settings,
     memory: Memory,
+    /// The scripts that are running.
+    #[cfg(feature = "code")]
+    script_slots: Arc<crate::support::budget::Budget>,
     metrics: Arc<Metrics>,
     #[cfg(feature = "client")]
     redactor: redaction::Redactor,
@@ -358,6 +366,8 @@ impl Toolkit {
             contents: Mutex::default(),
             generation: watch::Sender::new(0),
             memory: Memory::new(&settings.limits),
+            #[cfg(feature = "code")]
+            script_slots: code::slots(&settings.limits),
             settings,
             metrics: Arc::default(),
             #[cfg(feature = "client")]

@@ -28,6 +28,7 @@ pub(super) struct View {
     /// Whether the app's filter for MCP applies.
     pub(super) is_for_mcp: bool,
     pub(super) search: Option<ToolSearch>,
+    pub(super) has_code_mode: bool,
     pub(super) hides_builtins: bool,
 
     /// The catalogs that have been built, which may be stale. Callers who are shown the same share
@@ -61,6 +62,7 @@ impl View {
             extra_tool: self.extra_tool.clone(),
             is_for_mcp: self.is_for_mcp,
             search: self.search.clone(),
+            has_code_mode: self.has_code_mode,
             hides_builtins: self.hides_builtins,
             cached_catalogs: RwLock::default(),
             cached_search_view: Mutex::default(),
@@ -90,6 +92,16 @@ impl View {
         let mut filters = self.filters_for_sources(state);
         filters.all(|filter| filter.allows_either(name, old_name))
             && state.grant.allows_tool(name, old_name, is_excepted)
+    }
+
+    /// Whether the view is in code mode, and nothing denies `run_code` to the caller.
+    #[cfg(feature = "code")]
+    pub(super) fn offers_code_mode(&self, state: &CallerState) -> bool {
+        self.has_code_mode
+            && state.grant.allows_unless_excepted(super::RUN_CODE)
+            && !self
+                .filters(state)
+                .any(|filter| filter.denies(super::RUN_CODE))
     }
 
     /// Whether the view may show anything of the server whose names start with `prefix`.
@@ -255,7 +267,7 @@ impl Toolkit {
         self.budgets.clone()
     }
 
-    fn with_view(&self, view: View) -> Self {
+    pub(super) fn with_view(&self, view: View) -> Self {
         Self {
             view: Arc::new(view),
             ..self.clone()
@@ -263,15 +275,20 @@ impl Toolkit {
     }
 
     /// Returns a view that lists the search tools in place of its own whenever it has too many.
+    /// It is in code mode if this one is, or if it `adds_code_mode`.
     ///
     /// Every tool can still be called by name. The view is cached, so that repeated calls with the
-    /// same `search` share one catalog and one search index.
-    pub(crate) fn searchable(&self, search: &ToolSearch) -> Self {
+    /// same arguments share one catalog and one search index.
+    pub(crate) fn searchable(&self, search: &ToolSearch, adds_code_mode: bool) -> Self {
+        let has_code_mode = self.view.has_code_mode || adds_code_mode;
         let mut cached = self.view.cached_search_view.lock();
-        cached.take_if(|view| view.search.as_ref() != Some(search));
+        cached.take_if(|view| {
+            view.search.as_ref() != Some(search) || view.has_code_mode != has_code_mode
+        });
         let view = cached.get_or_insert_with(|| {
             Arc::new(View {
                 search: Some(search.clone()),
+                has_code_mode,
                 ..self.view.clone_uncached()
             })
         });

@@ -57,6 +57,8 @@ impl Setup {
         }
         self.configure_models(&mut config, flags, &toolkit.settings().limits, problems);
         self.configure_search(&config);
+        #[cfg(feature = "code")]
+        self.configure_code_mode(&config);
     }
 
     fn configure_store(&mut self, url: &str, problems: &mut Vec<Problem>) {
@@ -162,6 +164,22 @@ impl Setup {
             && let Some(profile) = &mut self.mcp
         {
             profile.search = Some(search.to_search());
+        }
+    }
+
+    /// Applies code mode to the model clients, and to MCP and the bridge if the config asks for
+    /// that.
+    #[cfg(feature = "code")]
+    fn configure_code_mode(&mut self, config: &Merged) {
+        let Some(code_mode) = config.code_mode.as_ref().filter(|it| it.enabled) else {
+            return;
+        };
+
+        self.has_code_mode = true;
+        self.serves_code_mode = code_mode.gateway;
+        let Models { default, named } = &mut self.models;
+        for client in default.iter_mut().chain(named.values_mut()) {
+            *client = client.clone().code_mode();
         }
     }
 }

@@ -189,6 +189,9 @@ impl Checker {
         place: &str,
         patterns: impl IntoIterator<Item = &'a String>,
     ) {
+        // It belongs to a view, and so is not among the tools of the toolkit.
+        #[cfg(feature = "code")]
+        let patterns = (patterns.into_iter()).filter(|it| *it != crate::toolkit::RUN_CODE);
         let names = std::mem::take(&mut self.tools);
         self.check(place, self.decidable(patterns), &names);
         self.tools = names;

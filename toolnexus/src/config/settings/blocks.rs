@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::auth::{Auth, Texts};
 use super::llm::Llm;
 use super::shaping::{LockBlock, OrShort, OverrideSettings, RedactBlock};
-use super::sources::{Api, BuiltinSettings, Http, Search, SubAgent};
+use super::sources::{Api, BuiltinSettings, CodeMode, Http, Search, SubAgent};
 use crate::auth::Group;
 use crate::llm::BudgetSettings;
 use crate::support::limits::Limits;
@@ -38,6 +38,9 @@ pub(in crate::config) struct Settings {
     pub(super) builtins: Option<BuiltinSettings>,
     /// A search in place of a large toolkit's tools.
     pub(super) tool_search: Option<Search>,
+    /// The tool `run_code`, whose scripts call the other tools. It needs the feature `code`.
+    #[schemars(with = "Option<OrShort<CodeMode, bool>>")]
+    pub(super) code_mode: Option<CodeMode>,
     /// Changes to single tools, by the name under which each would be served.
     pub(super) overrides: BTreeMap<String, OverrideSettings>,
     /// Parts of the toolkit, each served at `/mcp/{name}`.

@@ -11,7 +11,7 @@ use super::blocks::{A2aBlock, AuditSettings, McpServerBlock, Push, Settings};
 use super::builtins;
 use super::deserialize::{deserialize, deserialize_lenient, refuse_duplicate_keys};
 use super::llm::Llm;
-use super::sources::{Search, Sources};
+use super::sources::{CodeMode, Search, Sources};
 use crate::config::report::Report;
 use crate::config::tree::Member;
 use crate::config::vars::vars_for;
@@ -49,6 +49,7 @@ pub(crate) struct Merged {
     pub(crate) skills: Vec<PathBuf>,
     pub(crate) sources: Sources,
     pub(crate) search: Option<Search>,
+    pub(crate) code_mode: Option<CodeMode>,
     pub(crate) policy: PolicyParts,
     pub(crate) shaping: Shaping,
     /// The variables that peers, HTTP tools and APIs read, each with the name of one that does.
@@ -216,6 +217,14 @@ impl Merged {
         if let Some(search) = settings.tool_search {
             self.search = Some(search);
         }
+        if let Some(code_mode) = settings.code_mode {
+            if code_mode.enabled && cfg!(not(feature = "code")) {
+                return Err(
+                    "it needs the feature `code` of toolnexus; build the program with it".into(),
+                );
+            }
+            self.code_mode = Some(code_mode);
+        }
         Ok(())
     }
 
@@ -278,7 +287,7 @@ fn expand_shorthand(member: &Member) -> Value {
         }
         ("lock", Value::String(file)) => json!({ "file": file }),
         ("redact", patterns @ Value::Array(_)) => json!({ "patterns": patterns }),
-        ("audit", Value::Bool(enabled)) => json!({ "enabled": enabled }),
+        ("audit" | "codeMode", Value::Bool(enabled)) => json!({ "enabled": enabled }),
         // An empty block is refused, whereas `null` would silently mean no authentication.
         ("auth", Value::Null) => json!({}),
         (_, value) => value,

@@ -165,6 +165,29 @@ impl Search {
     }
 }
 
+/// Code mode. `true` or `false` alone will do too.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "`true`, `false` or an object"
+)]
+pub(crate) struct CodeMode {
+    /// Whether models are offered `run_code`. They are once this block is given.
+    pub(crate) enabled: bool,
+    /// Whether MCP clients and the bridge are offered it too.
+    pub(crate) gateway: bool,
+}
+
+impl Default for CodeMode {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            gateway: false,
+        }
+    }
+}
+
 /// The sources of tools from all config files. If two have the same name, the later one wins.
 #[derive(Clone, Default)]
 pub(crate) struct Sources {

@@ -11,7 +11,7 @@ use crate::llm::record::{End, call_key};
 use crate::llm::transcript::{interrupted_result, waiting_result};
 use crate::llm::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolChoice, ToolResult};
 use crate::tool::journal::{Recorded, State, Target, Tools as _, Waits};
-use crate::tool::{AnswerError, Context, Outcome, Output};
+use crate::tool::{AnswerError, Context, Outcome, Output, Source};
 
 const ABANDONED: &str = "the call was given up, since its run was stopped";
 const FORBIDDEN: &str = "the call was not run, since no tool may be called; answer without one";
@@ -124,7 +124,7 @@ impl Driver<'_> {
                 toolkit
             });
             let resolved = ResolvedCall::new(toolkit, call);
-            has_delegation |= resolved.is_to_agent;
+            has_delegation |= matches!(resolved.source, Some(Source::Agent | Source::Code));
             // The model sees an error next to its call, so the error need not name the tool.
             let target = Target {
                 is_named: false,
@@ -140,6 +140,8 @@ impl Driver<'_> {
         }
 
         if has_delegation {
+            #[cfg(feature = "code")]
+            self.count_calls_of_scripts();
             let outer = self.outer_files.iter().flat_map(|files| files.iter());
             let files = outer.cloned().chain(files_in(self.history.messages()));
             self.cx.delegation.files = Some(files.collect());

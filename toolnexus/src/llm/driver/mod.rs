@@ -14,7 +14,7 @@
 //! The methods of `Driver` are spread over one file for each step. `opening` loads the
 //! conversation, `turn` gets a reply with the help of `request`, and `calls` runs its tool calls.
 //! `compaction` and `long_output` keep requests small, and `history` and `identity` maintain the
-//! transcript.
+//! transcript. `script_budget` counts the calls that the model makes through scripts.
 
 mod calls;
 mod compaction;
@@ -23,6 +23,8 @@ mod identity;
 mod long_output;
 mod opening;
 mod request;
+#[cfg(feature = "code")]
+mod script_budget;
 mod state;
 mod turn;
 

@@ -172,7 +172,8 @@ impl<'a> Driver<'a> {
 pub(super) struct ResolvedCall {
     pub(super) name: String,
     pub(super) arguments: Value,
-    pub(super) is_to_agent: bool,
+    /// It is `None` if there is no such tool.
+    pub(super) source: Option<Source>,
 }
 
 impl ResolvedCall {
@@ -187,13 +188,13 @@ impl ResolvedCall {
         Self {
             name,
             arguments,
-            is_to_agent: tool.is_some_and(|tool| tool.spec().source() == Source::Agent),
+            source: tool.map(|tool| tool.spec().source()),
         }
     }
 
     /// The names and the ids of the files that the call hands to a member of the team.
     fn handed_files(&self) -> Vec<String> {
-        if !self.is_to_agent {
+        if self.source != Some(Source::Agent) {
             return Vec::new();
         }
         Vec::deserialize(&self.arguments["files"]).unwrap_or_default()

@@ -43,6 +43,7 @@ pub(crate) struct Service {
 }
 
 impl Service {
+    /// Creates the server of `toolkit`, which is the view for MCP.
     pub(crate) fn new(
         toolkit: &Toolkit,
         profile: McpProfile,
@@ -51,10 +52,10 @@ impl Service {
         stopping: CancellationToken,
         cut_off: CancellationToken,
     ) -> Arc<Self> {
-        let mut toolkit = toolkit.for_mcp();
-        if let Some(search) = &profile.search {
-            toolkit = toolkit.searchable(search);
-        }
+        let toolkit = match &profile.search {
+            Some(search) => toolkit.searchable(search, false),
+            None => toolkit.clone(),
+        };
 
         let server_info = json!({ "name": profile.name, "version": profile.version });
         let result_meta = serde_json::value::to_raw_value(&json!({ SERVER_INFO: server_info }))

@@ -29,6 +29,8 @@ pub struct McpProfile {
     pub(crate) tools: Filter,
     pub(crate) endpoints: BTreeMap<String, McpEndpoint>,
     pub(crate) search: Option<ToolSearch>,
+    #[cfg(feature = "code")]
+    pub(crate) has_code_mode: bool,
     pub(super) instructions: String,
     pub(super) page_size: Option<usize>,
     pub(super) on_call: Option<Arc<OnCall>>,
@@ -97,6 +99,16 @@ impl McpProfile {
     pub fn tool_search(self, search: ToolSearch) -> Self {
         Self {
             search: Some(search),
+            ..self
+        }
+    }
+
+    /// Also serves the tool `run_code`, over MCP and the bridge, with which a client calls the
+    /// other tools from a script. See [`Toolkit::with_code_mode`](crate::Toolkit::with_code_mode).
+    #[cfg(feature = "code")]
+    pub fn code_mode(self) -> Self {
+        Self {
+            has_code_mode: true,
             ..self
         }
     }

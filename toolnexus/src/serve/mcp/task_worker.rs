@@ -39,7 +39,11 @@ impl CallWorker {
     async fn run(&self, task: &TaskContext) -> Result<Outcome, ToolError> {
         let call = task.message().data().ok_or("the task holds no call")?;
         let name = call["name"].as_str().unwrap_or_default();
-        let toolkit = &self.service.toolkit;
+        let service = match call["endpoint"].as_str() {
+            Some(endpoint) => &self.service.at_endpoint(Some(endpoint.into())),
+            None => &self.service,
+        };
+        let toolkit = &service.toolkit;
         toolkit.list_if_missing(name, task.caller()).await;
         let found = toolkit.find_for(name, task.caller());
         // The tool would have audited the decision that this run follows.
@@ -47,8 +51,7 @@ impl CallWorker {
         let mut cx = task.for_tool();
         cx.requester = self.requester.clone();
         cx.requester.meta = call["_meta"].as_object().cloned().map(Arc::new);
-        let outcome = self
-            .service
+        let outcome = service
             .run_tool(&tool, call["arguments"].clone(), cx.clone())
             .await;
 
@@ -69,8 +72,7 @@ impl CallWorker {
             return Ok(Outcome::Failed(error));
         }
         cleanup.fail(error);
-        Ok(self
-            .service
+        Ok(service
             .run_tool(&tool, call["arguments"].clone(), cx.with_journal(cleanup))
             .await)
     }

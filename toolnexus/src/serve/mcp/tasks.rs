@@ -46,6 +46,17 @@ impl Service {
         if let Some(meta) = &request.params.meta.end_to_end {
             call["_meta"] = to_value(meta);
         }
+        // A script may call only what the endpoint has, wherever its task goes on.
+        let is_script = |name| {
+            self.toolkit
+                .get(name)
+                .is_some_and(|tool| tool.spec().source() == tool::Source::Code)
+        };
+        if let Some(endpoint) = self.toolkit.endpoint()
+            && request.params.name.as_deref().is_some_and(is_script)
+        {
+            call["endpoint"] = endpoint.into();
+        }
         let message = Message::user(call);
         let metadata = Map::from_iter([
             ("createdAt".to_owned(), json!(Timestamp::now())),

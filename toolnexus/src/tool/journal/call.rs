@@ -123,16 +123,7 @@ impl Context {
         on_wait: OnWait,
     ) -> Outcome {
         let journal = &self.journal;
-        let cancellation = self.cancellation_for_call().child_token();
-        let cx = self.clone().with_cancellation(cancellation.clone());
-        let owned_key = key.to_owned();
-        let call = Box::pin(async move { cx.call_at(&owned_key, &target, arguments).await });
-        let call = OrphanOnDrop {
-            call: Some(call),
-            journal: journal.clone(),
-            cancellation,
-        };
-
+        let call = self.call_to_its_end(key, target, arguments);
         let in_flight = journal.in_flight(key);
         let outcome = journal.track_work(Activity::Work, call).await;
         in_flight.finish();
@@ -147,6 +138,25 @@ impl Context {
         let delivery = Delivery::result(outcome.is_error());
         journal.turn(order, delivery).await;
         outcome
+    }
+
+    /// Does what [`call_at`](Self::call_at) does. If the future is dropped, the call is cancelled,
+    /// and the driver still takes it to its end.
+    pub(crate) fn call_to_its_end(
+        &self,
+        key: &str,
+        target: Target,
+        arguments: Value,
+    ) -> impl Future<Output = Outcome> + use<> {
+        let cancellation = self.cancellation_for_call().child_token();
+        let cx = self.clone().with_cancellation(cancellation.clone());
+        let key = key.to_owned();
+        let call = Box::pin(async move { cx.call_at(&key, &target, arguments).await });
+        OrphanOnDrop {
+            call: Some(call),
+            journal: self.journal.clone(),
+            cancellation,
+        }
     }
 
     /// Runs the nested call `key` until it ends or suspends, and records that. Unlike

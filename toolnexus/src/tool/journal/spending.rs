@@ -73,6 +73,14 @@ impl Journal {
         });
     }
 
+    /// Returns true if anything has been recorded for this call itself.
+    #[cfg(feature = "code")]
+    pub(crate) fn has_spent(&self) -> bool {
+        let index = self.log().index();
+        let record = index.calls.get(self.path());
+        record.is_some_and(|record| !record.spent.models().is_empty())
+    }
+
     /// Returns what models have used in this call and in its nested calls.
     pub(crate) fn spent(&self) -> SpendingByModel {
         let mut spent = SpendingByModel::default();

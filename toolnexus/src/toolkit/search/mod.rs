@@ -2,6 +2,8 @@
 //!
 //! A long list of tools fills a model's context, and some providers reject one. With tool search
 //! the model finds a tool, reads its schema and calls it, while the list itself stays short.
+//!
+//! Code mode uses the same search, however few the tools are, to show their declarations.
 
 mod index;
 
@@ -12,6 +14,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+#[cfg(feature = "code")]
+use super::code::typescript;
 use crate::support::memory::parse_uncounted;
 use crate::support::messages::{clip, did_you_mean, quoted};
 use crate::support::names::matches_any;
@@ -23,8 +27,6 @@ const DEFAULT_THRESHOLD: usize = 100;
 const DEFAULT_RESULT_LIMIT: usize = 10;
 /// How much of a tool's description a search result shows.
 const MAX_SUMMARY_CHARS: usize = 200;
-/// The index of `call_tool` in [`SearchListing::tools`].
-const CALL_TOOL_INDEX: usize = 2;
 
 /// Sets when a toolkit is too large to list in full, and which of its tools stay listed anyway.
 ///
@@ -82,15 +84,29 @@ impl Default for ToolSearch {
     }
 }
 
-/// The short list of tools that is shown while tool search is active.
+/// How the search tools show a tool.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Notation {
+    Json,
+    /// For code mode. Several tools are declared together only within `max_chars`.
+    #[cfg(feature = "code")]
+    TypeScript {
+        max_chars: usize,
+    },
+}
+
+/// The list of tools that is shown while tool search or code mode is active.
 pub(super) struct SearchListing {
-    /// `search_tools`, `describe_tool` and `call_tool`, followed by the tools that stay listed.
+    /// The tools that the view adds, followed by those of its own that stay listed.
     pub(super) tools: Vec<Arc<dyn Tool>>,
+    /// The name of `call_tool`, which is there only if some tools are not listed.
+    call_tool_name: Option<String>,
 }
 
 /// All the tools of a view, with an index that is built at the first search.
 struct SearchableTools {
     tools: Vec<Arc<dyn Tool>>,
+    notation: Notation,
     index: OnceLock<Index>,
 }
 
@@ -124,30 +140,48 @@ struct Call {
 }
 
 impl SearchListing {
-    /// Returns `None` if there are few enough tools to list them all.
-    pub(super) fn new(search: &ToolSearch, all: &[Arc<dyn Tool>]) -> Option<Self> {
-        if all.len() <= search.threshold {
+    /// Returns `None` if `all` is to be listed as it is.
+    pub(super) fn new(
+        search: Option<&ToolSearch>,
+        notation: Notation,
+        all: &[Arc<dyn Tool>],
+    ) -> Option<Self> {
+        let search = search.filter(|search| all.len() > search.threshold);
+        if search.is_none() && notation == Notation::Json {
             return None;
         }
+        let mut listed = all.to_vec();
+        listed.retain(|tool| search.is_none_or(|search| search.keeps_listed(tool.spec())));
 
         let searchable = Arc::new(SearchableTools {
             tools: all.to_vec(),
+            notation,
             index: OnceLock::new(),
         });
-        let mut tools: Vec<Arc<dyn Tool>> = vec![
-            Arc::new(search_tool(searchable.clone())),
-            Arc::new(describe_tool(searchable)),
-            Arc::new(call_tool(all)),
+        let mut added = vec![
+            search_tool(searchable.clone(), search.is_some()),
+            describe_tool(searchable),
         ];
+        let call_tool = search.map(|_| call_tool(all));
+        let call_tool_name = call_tool.as_ref().map(|tool| tool.spec().name().to_owned());
+        added.extend(call_tool);
+        #[cfg(feature = "code")]
+        if let Notation::TypeScript { max_chars } = notation {
+            added.push(super::code::tool(all, &listed, max_chars));
+        }
 
-        let still_listed = all.iter().filter(|tool| search.keeps_listed(tool.spec()));
-        tools.extend(still_listed.cloned());
-        Some(Self { tools })
+        let added = added
+            .into_iter()
+            .map(|tool| -> Arc<dyn Tool> { Arc::new(tool) });
+        Some(Self {
+            tools: added.chain(listed).collect(),
+            call_tool_name,
+        })
     }
 
     /// Rewrites a call of `call_tool` into the call that it stands for.
     pub(super) fn unwrap_call(&self, name: &mut String, arguments: &mut Value) {
-        if self.tools[CALL_TOOL_INDEX].spec().name() != name {
+        if self.call_tool_name.as_ref() != Some(name) {
             return;
         }
         let Some(inner_name) = arguments["name"].as_str().map(str::to_owned) else {
@@ -161,8 +195,12 @@ impl SearchListing {
     }
 }
 
-fn search_tool(searchable: Arc<SearchableTools>) -> FnTool {
-    let description = "Find tools by what they do. There are many more than those you see.";
+fn search_tool(searchable: Arc<SearchableTools>, has_unlisted_tools: bool) -> FnTool {
+    let description = if has_unlisted_tools {
+        "Find tools by what they do. There are many more than those you see."
+    } else {
+        "Find tools by what they do."
+    };
     let spec = unique_spec("search_tools", description, &searchable.tools);
     FnTool::typed(spec.with_hint(Hint::ReadOnly, true), move |arguments, _| {
         let searchable = searchable.clone();
@@ -188,13 +226,17 @@ fn call_tool(all: &[Arc<dyn Tool>]) -> FnTool {
     })
 }
 
-/// Makes the spec of a search tool, adding underscores to `name` until none of `all` has it.
 fn unique_spec(name: &str, description: &str, all: &[Arc<dyn Tool>]) -> ToolSpec {
+    ToolSpec::new(unique_name(name, all), description).with_source(Source::Search)
+}
+
+/// Adds underscores to `name` until none of `all` has it.
+pub(super) fn unique_name(name: &str, all: &[Arc<dyn Tool>]) -> String {
     let mut name = name.to_owned();
     while all.iter().any(|tool| tool.spec().name() == name) {
         name.push('_');
     }
-    ToolSpec::new(name, description).with_source(Source::Search)
+    name
 }
 
 impl SearchableTools {
@@ -202,36 +244,41 @@ impl SearchableTools {
         self.tools.iter().map(|tool| tool.spec())
     }
 
-    /// Returns a line for each matching tool, with the best match first.
+    /// Returns the matching tools, with the best match first: their declarations in code mode, if
+    /// those are short enough, and otherwise a line for each.
     fn search(&self, arguments: &Search) -> String {
         let index = self.index.get_or_init(|| Index::new(self.specs()));
         let limit = arguments.limit.unwrap_or(DEFAULT_RESULT_LIMIT);
+        let positions = index.best_matches(&arguments.query, limit).into_iter();
+        let matches: Vec<_> = positions.map(|at| self.tools[at].spec()).collect();
+        if matches.is_empty() {
+            return "No tool matches. Try other words.".into();
+        }
 
-        let mut lines = Vec::new();
-        for position in index.best_matches(&arguments.query, limit) {
-            let spec = self.tools[position].spec();
+        #[cfg(feature = "code")]
+        if let Notation::TypeScript { max_chars } = self.notation
+            && let Some(declarations) = typescript::declare_within(&matches, max_chars)
+        {
+            return declarations;
+        }
+        let line = |spec: &ToolSpec| {
             let summary = spec.description().lines().next().unwrap_or_default();
-            lines.push(format!(
-                "{}: {}",
-                spec.name(),
-                clip(summary, MAX_SUMMARY_CHARS)
-            ));
-        }
-
-        if lines.is_empty() {
-            "No tool matches. Try other words.".into()
-        } else {
-            lines.join("\n")
-        }
+            format!("{}: {}", spec.name(), clip(summary, MAX_SUMMARY_CHARS))
+        };
+        Vec::from_iter(matches.into_iter().map(line)).join("\n")
     }
 
-    /// Returns a tool's definition as MCP lists it.
+    /// Returns a tool's definition as MCP lists it, or its declaration in code mode.
     fn describe(&self, Describe { name }: &Describe) -> Result<Output, ToolError> {
         let Some(spec) = self.specs().find(|spec| spec.name() == name) else {
             let hint = did_you_mean(name, self.specs().map(ToolSpec::name));
             let message = format!("unknown tool {}{hint}", quoted(name));
             return Err(ToolError::invalid_arguments(message));
         };
-        Ok(Output::from_value(json!(spec.to_definition())))
+        Ok(match self.notation {
+            Notation::Json => Output::from_value(json!(spec.to_definition())),
+            #[cfg(feature = "code")]
+            Notation::TypeScript { .. } => typescript::declare(spec).into(),
+        })
     }
 }
