@@ -53,6 +53,20 @@ node_packages() {
     packages=$cache/node/node_modules/@modelcontextprotocol
 }
 
+# unpack PACKAGE FILE [FOLDER]: unpacks a file of an npm package, or the folder that holds it, and sets the variable
+# `unpacked` to the file's path. Nothing in the package is run.
+unpack() {
+    local folder=$cache/documents/${1//\//+} archive
+    if [[ ! -f $folder/$2 ]]; then
+        archive=$(npm pack --silent --pack-destination "$scratch" "$1")
+        mkdir -p "$scratch/unpacked" "$cache/documents"
+        tar -xzf "$scratch/$archive" -C "$scratch/unpacked" --strip-components 1 "package/${3:-$2}"
+        rm -rf "$folder"
+        mv "$scratch/unpacked" "$folder"
+    fi
+    unpacked=$folder/$2
+}
+
 # surface DEPENDENCY: builds surface.rs outside the checkout, with that one dependency and no lock file.
 surface() {
     local folder

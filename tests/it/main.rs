@@ -5,6 +5,7 @@ mod a2a;
 mod access;
 mod app;
 mod cli;
+mod code;
 mod config;
 mod durable;
 mod encodings;

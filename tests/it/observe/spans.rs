@@ -1,7 +1,8 @@
 //! The spans that two programs export for one request.
 //!
 //! The program `front` gets an A2A message, and runs a model loop for it. The model calls the tool
-//! `refuse` of the program `back` over MCP, and then its agent `echo` over A2A.
+//! `refuse` of the program `back` over MCP, then its agent `echo` over A2A, and then its tool
+//! `whoami` from a script.
 
 use std::path::Path;
 
@@ -39,6 +40,7 @@ async fn observe_one_request() -> Observed {
     let provider = Provider::start([
         calls("up_refuse", "{}"),
         calls("Echo_echo", r#"{"task":"hi"}"#),
+        calls("run_code", r#"{"code":"return tools.up_whoami()"}"#),
         says("done"),
     ])
     .await;
@@ -52,6 +54,7 @@ async fn observe_one_request() -> Observed {
         "a2a": { "name": "Front" },
         "toolnexus": {
             "llm": { "baseUrl": provider.url, "model": "m" },
+            "codeMode": true,
             "auth": { "tokens": { "ann": "ann-token" } },
         },
     });
@@ -179,6 +182,10 @@ async fn the_callers_trace_reaches_both_programs_the_model_and_the_log() {
         "execute_tool Echo_echo",
     ];
     assert!(over_a2a.starts_with(&expected_start), "{over_a2a:?}");
+
+    let from_script = trace.path_to("front", "execute_tool up_whoami");
+    let expected_end = ["run", "execute_tool run_code", "execute_tool up_whoami"];
+    assert!(from_script.ends_with(&expected_end), "{from_script:?}");
 
     assert_has(observed.model_traceparent, &[TRACE_ID]);
     assert_eq!(observed.log_line["target"], "toolnexus::audit");

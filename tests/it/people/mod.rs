@@ -14,6 +14,7 @@ mod grants;
 mod headers;
 mod logins;
 mod reload;
+mod scripts;
 mod sessions;
 mod version_2;
 mod warnings;

@@ -68,6 +68,15 @@ async fn receive_event(
 impl Cluster {
     /// Prepares a cluster on the store at the URL `store`. It has no replica yet.
     pub(super) async fn new(store: &str, limits: Value) -> Self {
+        Self::with(store, limits, false.into()).await
+    }
+
+    /// Prepares a cluster whose bridge also has the tool `run_code`.
+    pub(super) async fn with_code_mode(store: &str, limits: Value) -> Self {
+        Self::with(store, limits, json!({ "gateway": true })).await
+    }
+
+    async fn with(store: &str, limits: Value, code_mode: Value) -> Self {
         let inbox = Arc::new(Mutex::new(Inbox::default()));
         let router = Router::new()
             .route("/hook", post(receive_event))
@@ -81,6 +90,7 @@ impl Cluster {
                 "llm": { "baseUrl": url, "model": "m" },
                 "push": { "allowPrivateUrls": true, "retryBackoffMs": vec![50; 1000] },
                 "limits": limits,
+                "codeMode": code_mode,
             },
         });
         let folder = tempfile::tempdir().unwrap();

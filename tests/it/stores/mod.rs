@@ -14,6 +14,7 @@ mod postgres;
 mod replicas;
 #[cfg(unix)]
 mod restarts;
+mod scripts;
 mod suite;
 mod versions;
 

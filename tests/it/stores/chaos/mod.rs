@@ -87,7 +87,7 @@ fn pause_before(round: usize, random: &mut fastrand::Rng) -> Duration {
 async fn no_acknowledged_task_is_lost_on_sqlite() {
     let folder = tempfile::tempdir().unwrap();
     let store = sqlite_url(folder.path());
-    let cluster = Cluster::new(&store, json!({ "taskTakeovers": MAX_ROUNDS })).await;
+    let cluster = Cluster::with_code_mode(&store, json!({ "taskTakeovers": MAX_ROUNDS })).await;
     let mut replicas = [cluster.start_replica().await];
     let chaos = Chaos::new(cluster, &replicas);
     let workflows = Workflows::new(&chaos);
@@ -114,7 +114,7 @@ async fn no_acknowledged_task_is_lost_on_sqlite() {
 async fn no_acknowledged_task_is_lost_by_three_replicas_on_postgres() {
     let store = create_postgres("chaos").await;
     let limits = json!({ "leaseMs": 1000, "taskTakeovers": MAX_ROUNDS });
-    let cluster = Cluster::new(&store, limits).await;
+    let cluster = Cluster::with_code_mode(&store, limits).await;
     let mut replicas = join_all((0..3).map(|_| cluster.start_replica())).await;
     // This replica is never killed, and serves the subscribers.
     let watcher = replicas.pop().unwrap();

@@ -1,7 +1,7 @@
-//! The durable work that runs during the kills: purchases, and tasks of a model that share
+//! The durable work that runs during the kills: purchases, scripts, and tasks of a model that share
 //! conversations. Each is followed to its end and checked.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::future::join_all;
@@ -10,14 +10,28 @@ use toolnexus::{Message, json};
 
 use super::{Chaos, REQUEST_TIMEOUT, RETRY_PAUSE, try_connect};
 use crate::stores::cluster::signal_path;
+use crate::stores::scripts::call_of;
 use crate::support::{assert_has, http};
 
 /// How many requests may fail in a row, as while the database restarts.
 const MAX_TRIES: usize = 2000;
 
+/// Returns how each of four charges has ended. Their names have the time, a random number and, in
+/// the last, the order in which the others ended, so a replay that differs cannot go unnoticed.
+const SCRIPT: &str = "
+    const tag = `${Date.now()} ${Math.random()}`;
+    const endings = {};
+    const charge = async (job) =>
+        (endings[job] = await tools.charge({ job }).catch((it) => it.kind));
+    await Promise.all([...'abc'].map((id) => charge(`${id} ${tag}`)));
+    await tools.delete({ id: tag }).catch(() => {});
+    await charge(`after ${Object.keys(endings)}`);
+    return endings";
+
 pub(super) struct Workflows<'a> {
     chaos: &'a Chaos,
     purchases_checked: AtomicUsize,
+    scripts_checked: AtomicUsize,
     jobs_checked: AtomicUsize,
 }
 
@@ -47,18 +61,19 @@ impl<'a> Workflows<'a> {
         Self {
             chaos,
             purchases_checked: AtomicUsize::new(0),
+            scripts_checked: AtomicUsize::new(0),
             jobs_checked: AtomicUsize::new(0),
         }
     }
 
-    /// Runs four buyers and two talkers concurrently, until the kills are over.
+    /// Runs four buyers, two talkers and one script concurrently, until the kills are over.
     pub(super) async fn run(&self) {
         let buyers = join_all((0..4).map(|buyer| self.keep_buying(buyer)));
         let talkers = join_all((0..2).map(|talker| self.keep_talking(talker)));
-        tokio::join!(buyers, talkers);
+        tokio::join!(buyers, talkers, self.keep_scripting());
         println!(
-            "{:?} purchases, and {:?} tasks in shared conversations",
-            self.purchases_checked, self.jobs_checked
+            "{:?} purchases, {:?} scripts, and {:?} tasks in shared conversations",
+            self.purchases_checked, self.scripts_checked, self.jobs_checked
         );
         assert!(self.has_done_enough(), "too little work was done to tell");
     }
@@ -66,6 +81,7 @@ impl<'a> Workflows<'a> {
     /// True once enough work has been checked for the test to mean anything.
     pub(super) fn has_done_enough(&self) -> bool {
         self.purchases_checked.load(Ordering::Relaxed) >= 8
+            && self.scripts_checked.load(Ordering::Relaxed) >= 3
             && self.jobs_checked.load(Ordering::Relaxed) >= 6
     }
 
@@ -224,6 +240,40 @@ impl<'a> Workflows<'a> {
             1,
             "what is released is what was reserved: {effects:?}"
         );
+    }
+
+    /// Runs one script after the other, each with parallel calls and an approval.
+    async fn keep_scripting(&self) {
+        while !self.chaos.over.is_cancelled() {
+            let id = self.submit("tools", call_of(SCRIPT)).await;
+            let asked = self.wait_for("tools", &id, is_idle).await;
+            // A kill may interrupt the call that asks, which the script then goes on without.
+            if let Some(question) = asked.question() {
+                self.submit("tools", Message::answer(&id, &question.approve()))
+                    .await;
+            }
+            let task = self
+                .wait_for("tools", &id, |task| task.state().is_final())
+                .await;
+
+            assert_eq!(task.state(), TaskState::Completed, "{task:?}");
+            self.check_script(&task.text());
+            self.scripts_checked.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Checks the ledger against what a script has returned.
+    fn check_script(&self, returned: &str) {
+        let endings: BTreeMap<String, String> = serde_json::from_str(returned).unwrap();
+        assert_eq!(endings.len(), 4, "{returned}");
+        for (job, ending) in endings {
+            let runs = self.chaos.cluster.runs(&format!("charge {job}"));
+            let is_right = matches!(
+                (&*ending, runs),
+                ("charge done", 1) | ("outcomeUnknown", 0 | 1)
+            );
+            assert!(is_right, "`{job}` ran {runs} times: {returned}");
+        }
     }
 
     /// Sends three jobs at a time to a new conversation, until the kills are over.

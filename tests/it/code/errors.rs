@@ -1,0 +1,117 @@
+//! What a model is told of a script that has failed.
+
+use super::shop::toolkit;
+use super::{error, result};
+use crate::support::assert_has;
+
+#[tokio::test]
+async fn an_error_gives_the_line_the_cause_the_effects_and_the_log() {
+    let code = "await tools.pay({ id: 'a' }); await tools.look({ id: 'a' });
+        console.log('paid', await tools.pay({ id: 'b' }));
+        const order = undefined;
+        return order.total;";
+
+    assert_eq!(
+        error(&toolkit().await, code).await,
+        "the script failed at line 4: TypeError: cannot read property 'total' of undefined\n\
+         4 | return order.total;\n\n\
+         These calls have been made, and are not undone: 2 of `pay`.\n\n\
+         It logged:\npaid b"
+    );
+}
+
+#[tokio::test]
+async fn each_kind_of_mistake_is_named_with_its_line() {
+    let toolkit = toolkit().await;
+    for (code, pieces) in [
+        ("1;\nconst = 2;", ["line 2", "SyntaxError"]),
+        ("1;\r\nconst n: number = 2;", ["line 2", "SyntaxError"]),
+        ("if (1) {\nreturn 1;", ["line 2", "SyntaxError"]),
+        (
+            "const f = () =>\n  missing;\nf()",
+            ["line 2", "missing is not defined"],
+        ),
+        (
+            "1;\nawait tools.refuse();\n2",
+            ["line 2", "`refuse` failed: out of stock"],
+        ),
+        (
+            "1;\nawait tools.explode()",
+            ["line 2", "`explode` panicked"],
+        ),
+        ("1;\nawait tools.ad()", ["line 2", "did you mean `add`"]),
+        ("1;\nawait tools.add({ a: 'one', b: 2 })", ["line 2", "`a`"]),
+        ("1;\nawait tools.add(1, 2)", ["line 2", "object"]),
+        ("1;\nJSON.parse('{')", ["line 2", "SyntaxError"]),
+        (
+            "1;\nawait tools.run_code({ code: '' })",
+            ["line 2", "cannot run another script"],
+        ),
+        ("throw 'stop'", ["failed", ": stop"]),
+        ("throw { code: 7 }", ["failed", r#"{"code":7}"#]),
+        (
+            "throw { get name() { throw 1 } }",
+            ["failed", "cannot be shown"],
+        ),
+        (
+            "await new Promise(() => {})",
+            ["failed", "nothing can resolve"],
+        ),
+        (
+            "await new Promise(async () => {\nmissing })",
+            ["line 2", "missing is not defined"],
+        ),
+        (
+            "queueMicrotask(() =>\nmissing); return 1",
+            ["line 2", "missing is not defined"],
+        ),
+    ] {
+        assert_has(error(&toolkit, code).await, &pieces);
+    }
+}
+
+#[tokio::test]
+async fn a_script_can_catch_the_error_of_a_call() {
+    let code = "
+        try { await tools.refuse() } catch (error) {
+            return [error instanceof Error, error.name, error.tool, error.kind, error.message];
+        }";
+
+    assert_eq!(
+        result(&toolkit().await, code).await,
+        r#"[true,"ToolError","refuse","failed","out of stock"]"#
+    );
+}
+
+#[tokio::test]
+async fn an_error_that_nothing_awaits_is_reported_beside_the_result() {
+    let code = "[1].forEach(async () => await tools.refuse());\nreturn 'done'";
+
+    assert_has(
+        result(&toolkit().await, code).await,
+        &["done\nThe script did not catch an error at line 1: `refuse` failed"],
+    );
+}
+
+#[tokio::test]
+async fn an_error_that_is_caught_late_is_not_reported() {
+    let code = "
+        const refusal = tools.refuse();
+        await tools.steps({ count: 5 });
+        return await refusal.catch(() => 'caught')";
+
+    assert_eq!(result(&toolkit().await, code).await, "caught");
+}
+
+#[tokio::test]
+async fn only_the_end_of_a_long_log_and_the_start_of_a_long_error_are_shown() {
+    let code = "
+        for (let i = 0; i < 20000; i++) console.log('line', i);
+        console.log('é'.repeat(1e5));
+        throw new Error('x'.repeat(1e6))";
+
+    let message = error(&toolkit().await, code).await;
+
+    assert_has(&message, &["earlier lines left out", "line 19999\néé"]);
+    assert!(message.len() < 16_000, "{}", message.len());
+}
