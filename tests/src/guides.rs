@@ -32,3 +32,6 @@ mod apps {}
 
 #[doc = include_str!("../../docs/gateway.md")]
 mod gateway {}
+
+#[doc = include_str!("../../docs/code-mode.md")]
+mod code_mode {}

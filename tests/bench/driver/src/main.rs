@@ -38,6 +38,7 @@ async fn main() -> Result<()> {
             "flood" => flood::measure().await,
             "stores" => scale::stores().await,
             "durable" => durable::measure().await,
+            "scripts" => scale::scripts(),
             "build" => builds::compare(),
             _ => bail!("there is no part called `{part}`"),
         };

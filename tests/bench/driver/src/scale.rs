@@ -9,7 +9,7 @@ use bench_common::CONNECTIONS;
 use crate::http::{Connection, has};
 use crate::load::{Work, load, load_for, message, next_number, percentile_ms};
 use crate::median;
-use crate::program::{Launch, folder, output};
+use crate::program::{Launch, SERVER_CORE, built, folder, output};
 
 const ECHO: &str = "/a2a/echo";
 
@@ -164,5 +164,13 @@ async fn measure_store(name: &str, url: &str) -> Result<()> {
         let p99 = percentile_ms(&times, 99);
         println!("| {name} | {size} | {each_second} | {p99:.1} | {get:.2} | {list:.2} |");
     }
+    Ok(())
+}
+
+/// The cost of starting a script, which the program times itself, on one core.
+pub fn scripts() -> Result<()> {
+    let mut pinned = Command::new("taskset");
+    pinned.args(["--cpu-list", SERVER_CORE, &built("ours-scripts")]);
+    print!("\n{}", output(&mut pinned)?);
     Ok(())
 }
