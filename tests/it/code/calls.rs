@@ -68,7 +68,10 @@ async fn a_script_that_fails_finishes_its_calls_in_flight_and_begins_no_others()
 
     let message = error(&toolkit, code).await;
 
-    assert_has(message, &["out of stock", "1 of `pay`"]);
+    assert_has(
+        message,
+        &["out of stock", "`pay`: 1 succeeded", "`refuse`: 1 failed"],
+    );
     assert_eq!(shop.count("ended a"), 1);
     assert_eq!(shop.count("pay b"), 0);
 }
@@ -125,7 +128,7 @@ async fn a_caller_who_leaves_cancels_the_calls_in_flight() {
 async fn a_script_has_only_the_tools_of_its_view() {
     let shop = Shop::default();
     let toolkit = shop.toolkit().await.filtered(Filter::only(["look", "add"]));
-    let code = "return [Object.keys(tools), 'add' in tools, 'pay' in tools]";
+    let code = "return [Object.keys(tools), 'add' in tools, Object.hasOwn(tools, 'pay')]";
 
     assert_eq!(
         result(&toolkit, code).await,

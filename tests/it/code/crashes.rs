@@ -22,7 +22,10 @@ fn app_of(shop: &Shop) -> impl Fn() -> App + use<> {
 }
 
 async fn approve(simulation: &mut Simulation, task: &Task) -> Task {
-    let answer = task.question().expect(&task.text()).approve();
+    let answer = task
+        .question()
+        .unwrap_or_else(|| panic!("{task:?}"))
+        .approve();
     simulation.answer(&task.id, answer).await.unwrap()
 }
 
@@ -98,4 +101,22 @@ async fn a_script_sleeps_with_its_call_and_reads_the_clock_of_its_task() {
         simulation.task(&task.id).await.unwrap().text(),
         &["3600000"],
     );
+}
+
+#[tokio::test]
+async fn the_error_of_a_script_names_a_payment_wherever_a_crash_has_cut_it_off() {
+    let code = "await Promise.all([tools.refuse(), tools.pay({ id: 'a' })])";
+
+    each_crash(async |crash| {
+        let shop = Shop::default();
+        let mut simulation = Simulation::start_with(app_of(&shop), crash).await.unwrap();
+
+        let task = simulation.call("run_code", script(code)).await.unwrap();
+
+        assert_eq!(task.state(), TaskState::Failed);
+        if shop.count("pay a") > 0 {
+            assert_has(task.text(), &["- `pay`: 1 "]);
+        }
+    })
+    .await;
 }

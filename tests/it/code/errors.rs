@@ -15,7 +15,7 @@ async fn an_error_gives_the_line_the_cause_the_effects_and_the_log() {
         error(&toolkit().await, code).await,
         "the script failed at line 4: TypeError: cannot read property 'total' of undefined\n\
          4 | return order.total;\n\n\
-         These calls have been made, and are not undone: 2 of `pay`.\n\n\
+         These calls were made, and are not undone:\n- `pay`: 2 succeeded\n\n\
          It logged:\npaid b"
     );
 }
@@ -25,8 +25,21 @@ async fn each_kind_of_mistake_is_named_with_its_line() {
     let toolkit = toolkit().await;
     for (code, pieces) in [
         ("1;\nconst = 2;", ["line 2", "SyntaxError"]),
-        ("1;\r\nconst n: number = 2;", ["line 2", "SyntaxError"]),
-        ("if (1) {\nreturn 1;", ["line 2", "SyntaxError"]),
+        ("1;\r\nconst n: number = 2;", ["line 2", "plain JavaScript"]),
+        ("if (1) {\nreturn 1;", ["line 2", "a bracket is left open"]),
+        ("```js\nreturn 1\n```", ["line 1", "Markdown fence"]),
+        (
+            "1;\nawait add({ a: 1, b: 2 })",
+            ["line 2", "write `tools.add`"],
+        ),
+        (
+            "1;\nJSON.parse(await tools.echo())",
+            ["line 2", "was given an object"],
+        ),
+        (
+            "async function main() {\nawait tools.refuse() } main()",
+            ["line 2", "out of stock"],
+        ),
         (
             "const f = () =>\n  missing;\nf()",
             ["line 2", "missing is not defined"],

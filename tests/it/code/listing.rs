@@ -109,4 +109,6 @@ async fn a_tool_that_is_called_run_code_keeps_its_name() {
         .await;
 
     assert_eq!(outcome.text(), "own");
+    let without_ours = toolkit.filtered(Filter::all().except(["run_code_"]));
+    assert!(without_ours.get("run_code_").is_none());
 }

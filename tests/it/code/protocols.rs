@@ -1,13 +1,14 @@
 //! A script as each kind of client sees it, and over tools of other programs.
 
+use futures_util::StreamExt as _;
 use toolnexus::a2a::{self, TaskState};
-use toolnexus::{A2aProfile, App, McpProfile, McpServer, Message, Server, Toolkit, json};
+use toolnexus::{A2aProfile, App, Limits, McpProfile, McpServer, Message, Server, Toolkit, json};
 
 use super::shop::Shop;
-use super::{approve, run, script};
+use super::{approve, resume, run, script};
 use crate::a2a::task;
-use crate::mcp::{Client, accept, text_of};
-use crate::support::{assert_has, serve, suspended};
+use crate::mcp::{Client, accept, initialize, legacy, modern, result, text_of};
+use crate::support::{assert_has, events, mock, serve, suspended, with_timeout};
 
 const ASKING: &str = "
     const paid = await Promise.all([tools.pay({ id: 'a' }), tools.pay({ id: 'b' })]);
@@ -85,4 +86,54 @@ async fn the_question_of_another_server_suspends_a_script() {
 
     assert_eq!(approve(&toolkit, code, suspension).await.text(), "a,kept");
     assert_eq!(shop.effects(), ["pay a", "hold"]);
+}
+
+#[tokio::test]
+async fn two_calls_that_ask_do_not_block_each_other_on_a_serial_server() {
+    let toolkit = Toolkit::builder().server(mock(&[]).serial());
+    let toolkit = toolkit.build().await.unwrap().with_code_mode();
+    toolkit.ready().await;
+    let code = "return (await Promise.all([tools.up_ask(), tools.up_ask()])).length";
+
+    let mut outcome = run(&toolkit, code).await;
+    for _ in 0..2 {
+        let mut suspension = suspended(outcome);
+        assert_eq!(suspension.request().prompt(), "Which colour?");
+        suspension
+            .answer(suspension.request().decline("no"))
+            .unwrap();
+        outcome = resume(&toolkit, code, suspension).await;
+    }
+
+    assert_eq!(outcome.text(), "2");
+}
+
+#[tokio::test]
+async fn a_script_whose_client_cannot_be_asked_fails_and_names_the_calls_that_it_has_made() {
+    let server = serve_shop(&Shop::default()).await;
+    let call = json!({ "name": "run_code", "arguments": script(ASKING) });
+
+    let ended = result(modern(server.url(), "tools/call", call)).await;
+
+    assert_has(
+        text_of(&ended),
+        &["does not support elicitation", "`pay`: 2 succeeded"],
+    );
+}
+
+#[tokio::test]
+async fn a_script_whose_question_gets_no_answer_fails_and_names_the_calls_that_it_has_made() {
+    let mut limits = Limits::default();
+    limits.question_ttl_ms = 50;
+    let app = App::new(Shop::default().builder().limits(limits));
+    let server = serve(app.mcp(McpProfile::new().code_mode())).await;
+    let session = initialize(server.url(), json!({ "elicitation": {} })).await;
+    let call = json!({ "name": "run_code", "arguments": script(ASKING) });
+    let request = legacy(server.url(), "tools/call", call).header("mcp-session-id", session);
+
+    let messages = events(request.send().await.unwrap());
+    let messages: Vec<_> = with_timeout(messages.collect()).await;
+
+    let ended = &messages.last().unwrap()["result"];
+    assert_has(text_of(ended), &["questionTtlMs", "`pay`: 2 succeeded"]);
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use toolnexus::{Filter, Outcome, Suspension, Value};
 
 use super::shop::{Shop, toolkit};
-use super::{approve, result, resume, run};
+use super::{approve, error, result, resume, run};
 use crate::support::{assert_has, suspended};
 
 #[tokio::test]
@@ -67,7 +67,8 @@ async fn the_time_and_the_random_numbers_are_the_same_in_a_replay_and_then_go_on
     tokio::time::sleep(Duration::from_millis(50)).await;
     let outcome = approve(&toolkit, code, suspension).await;
 
-    let returned: Value = outcome.text().parse().expect(&outcome.text());
+    let text = outcome.text();
+    let returned: Value = text.parse().expect(&text);
     let id = returned["id"].as_str().unwrap();
     assert_eq!(shop.effects(), [format!("pay {id}")]);
     assert!(returned["waited"].as_u64().unwrap() >= 50);
@@ -139,7 +140,11 @@ async fn a_replay_that_runs_differently_fails_before_it_makes_a_call() {
 
     assert_has(
         outcome.text(),
-        &["ran differently", r#"`pay` with {"id":"true"}"#],
+        &[
+            "cannot be resumed",
+            "`pay`: 1 succeeded",
+            r#"`pay` with {"id":"true"}"#,
+        ],
     );
     assert_eq!(shop.effects(), ["pay true"]);
 }
@@ -159,16 +164,57 @@ async fn a_tool_that_is_gone_keeps_its_recorded_result() {
 }
 
 #[tokio::test]
-async fn a_result_that_was_too_large_to_keep_fails_the_replay_and_is_not_made_again() {
+async fn a_script_with_a_result_that_was_too_large_to_keep_fails_before_anyone_is_asked() {
     let shop = Shop::default();
     let toolkit = shop.limited(|limits| limits.journal_bytes = 5000).await;
     let code = "
         await tools.pay({ id: 'x'.repeat(9000) }).catch(() => tools.pay({ id: 'instead' }));
         await tools.delete({ id: 'a' })";
-    let suspension = suspended(run(&toolkit, code).await);
 
-    let outcome = approve(&toolkit, code, suspension).await;
+    let message = error(&toolkit, code).await;
 
-    assert_has(outcome.text(), &["journalBytes"]);
+    assert_has(
+        message,
+        &["journalBytes", "`pay`: 1 with a result too large"],
+    );
     assert_eq!(shop.effects().len(), 1);
+}
+
+#[tokio::test]
+async fn a_replay_that_is_stopped_early_still_names_the_calls_of_the_first_run() {
+    let shop = Shop::default();
+    let code =
+        "new ArrayBuffer(4e6); await tools.pay({ id: 'a' }); await tools.delete({ id: 'a' })";
+    let suspension = suspended(run(&shop.toolkit().await, code).await);
+
+    let smaller = shop.limited(|it| it.script_memory_bytes = 2 << 20).await;
+    let outcome = approve(&smaller, code, suspension).await;
+
+    assert_has(outcome.text(), &["scriptMemoryBytes", "`pay`: 1 succeeded"]);
+}
+
+#[tokio::test]
+async fn a_script_that_has_made_calls_waits_for_memory_that_another_holds() {
+    let shop = Shop::default();
+    let toolkit = shop.limited(|it| it.in_flight_bytes = 20 << 20).await;
+    let holding = "const held = new ArrayBuffer(12e6);
+        return tools.look({ id: 'held', after: 'let go' })";
+    let needing = "await tools.pay({ id: 'a' });
+        return new ArrayBuffer(12e6).byteLength";
+
+    let others = async {
+        shop.wait_for("look held").await;
+        let unbegun = error(&toolkit, "new ArrayBuffer(12e6)").await;
+        assert_has(unbegun, &["inFlightBytes"]);
+        let letting_go = async {
+            shop.wait_for("pay a").await;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            shop.note("let go");
+        };
+        tokio::join!(result(&toolkit, needing), letting_go).0
+    };
+    let (_, returned) = tokio::join!(result(&toolkit, holding), others);
+
+    assert_eq!(returned, "12000000");
+    assert_eq!(shop.count("pay a"), 1);
 }

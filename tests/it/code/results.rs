@@ -34,6 +34,13 @@ async fn an_object_is_returned_as_structured_content_and_any_other_value_as_text
         ("return null", "null"),
         ("total = 1; return total", "1"),
         ("return new Map([['a', new Set([1])]])", r#"{"a":[1]}"#),
+        ("return new Map([[1, 2]]).keys()", "[1]"),
+        ("return ((a, b) => a + b).bind(null, 1)(2)", "3"),
+        ("return new (Date.bind(null, 5))().getTime()", "5"),
+        (
+            "return [...[1, 2, 3].values().drop(1).map(String)].join()",
+            "2,3",
+        ),
         ("return [new Error('no')]", r#"["Error: no"]"#),
         ("return '😀'.slice(0, 1)", "\u{fffd}"),
         ("return new Date(0)", "1970-01-01T00:00:00.000Z"),
@@ -48,10 +55,18 @@ async fn the_log_is_shown_only_in_place_of_a_result() {
     let logging = "console.log('sum', 3, { a: [1n] }, undefined); console.error(new Error('no'));";
 
     assert_eq!(result(&toolkit, &format!("{logging} return 1")).await, "1");
-    assert_eq!(
-        result(&toolkit, logging).await,
-        "The script has run, and has returned nothing.\n\n\
-         It logged:\nsum 3 {\"a\":[1]} undefined\nError: no"
+    assert_has(
+        result(
+            &toolkit,
+            &format!("{logging} console.time('t'); tools.pay({{ id: 'a' }})"),
+        )
+        .await,
+        &[
+            "has returned nothing",
+            "`return` at its top level",
+            "`pay`: 1 succeeded",
+            "It logged:\nsum 3 {\"a\":[1]} undefined\nError: no\nt",
+        ],
     );
 }
 
@@ -79,6 +94,11 @@ async fn what_json_would_silently_change_is_refused() {
             "an `await` is missing",
         ),
         ("return { who: tools.whoami() }", "an `await` is missing"),
+        (
+            "await tools.pay({ id: `${tools.whoami()}` })",
+            "an `await` is missing",
+        ),
+        ("await tools.echo({ wei: 2n ** 64n })", "beyond 64 bits"),
         ("const a = {}; a.a = a; return a", "circular"),
         (&format!("{deep} return deep"), "its result cannot be sent"),
         (

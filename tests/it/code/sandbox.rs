@@ -36,7 +36,7 @@ async fn a_script_has_no_globals_but_those_of_the_language_and_its_own() {
 
     assert_eq!(
         result(&toolkit, code).await,
-        "atob btoa console decodeURI decodeURIComponent encodeURI encodeURIComponent escape eval \
+        "atob btoa console decodeURI decodeURIComponent encodeURI encodeURIComponent escape \
          globalThis isFinite isNaN parseFloat parseInt performance queueMicrotask tools undefined \
          unescape"
     );
@@ -44,6 +44,50 @@ async fn a_script_has_no_globals_but_those_of_the_language_and_its_own() {
         let message = error(&toolkit, &format!("await import('{module}')")).await;
         assert_has(message, &["could not load module"]);
     }
+}
+
+#[tokio::test]
+async fn a_script_cannot_compile_code() {
+    let toolkit = toolkit().await;
+
+    assert_has(error(&toolkit, "eval('1')").await, &["eval is not defined"]);
+    for kind in ["function", "async function", "function*", "async function*"] {
+        let code = format!("({kind} () {{}}).constructor('return 1')");
+        assert_has(error(&toolkit, &code).await, &["cannot compile code"]);
+    }
+    assert_has(
+        error(&toolkit, "new Function('')").await,
+        &["cannot compile code"],
+    );
+    assert_eq!(
+        result(&toolkit, "return Map instanceof Function").await,
+        "true"
+    );
+}
+
+#[tokio::test]
+async fn code_that_is_too_long_or_fills_the_memory_as_it_is_compiled_is_an_error() {
+    let toolkit = with_one_slot(|limits| limits.script_memory_bytes = MIB).await;
+
+    assert_stopped(&toolkit, "scriptCodeBytes", &[&" ".repeat(MIB)]).await;
+    for functions in (3000..20_000).step_by(1000) {
+        let code = "() => a.b;".repeat(functions);
+        assert_stopped(&toolkit, "scriptMemoryBytes", &[&code]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_script_can_be_dropped_at_any_point_of_its_start() {
+    let toolkit = toolkit().await;
+    let code = "() => a.b;".repeat(2000);
+
+    for micros in (0..20_000).step_by(200) {
+        let mut running = Box::pin(toolkit.execute("run_code", script(&code)));
+        let _ = futures_util::FutureExt::now_or_never(&mut running);
+        std::thread::sleep(std::time::Duration::from_micros(micros));
+    }
+
+    assert_eq!(result(&toolkit, "return 1").await, "1");
 }
 
 #[tokio::test]
@@ -143,6 +187,7 @@ async fn memory_is_limited_whatever_catches_the_error() {
         while (true) try { new Promise(() => { while (true) list = { list } }) } catch {}",
         "new Promise(() => new ArrayBuffer(1e9)).catch(() => {}); return 'went on'",
         "return JSON.parse(`[${'{},'.repeat(3e5)}0]`).length",
+        "}); new ArrayBuffer(1e9).resize(0); function begin() {} (function () {",
         "let text = 'x'; for (let i = 0; i < 28; i++) text += text; return text",
         "const id = 'x'.repeat(1e5); while (true) tools.look({ id })",
     ];
@@ -151,23 +196,27 @@ async fn memory_is_limited_whatever_catches_the_error() {
 
 #[tokio::test]
 async fn the_engine_survives_running_out_of_memory_at_any_point() {
-    const WORK: [&str; 8] = [
-        "(async () => await all.push(all.length))()",
-        "all.push(new Map([[all.length, /a(b)+/g.exec('abb')]]))",
-        "all.push(new Error(String(all.length)))",
-        "all.push(eval(`(class { #a${all.length} = 1; m() { return 2n ** 80n } })`))",
-        "all.push(JSON.parse(JSON.stringify({ [all.length]: [1, 'é'] })))",
-        "all.push((async function* () { yield 1 })().next())",
-        "all.push(Promise.allSettled([Promise.reject(1)]))",
-        "all.push(await tools.echo({ [all.length]: 'x'.repeat(9000) }))",
+    // Each is repeated within one built-in function, which nothing interrupts before it is refused.
+    const WORK: [&str; 6] = [
+        r#"JSON.parse(`[${'{"a":[1.5,"b"]},'.repeat(4e4)}0]`)"#,
+        "'ab,'.repeat(2e5).split(',')",
+        "Object.entries('a'.repeat(1e5))",
+        "new Map(new Uint8Array(2e5).entries())",
+        "new RegExp('(?:a|[b-d]+)'.repeat(5e4), 'iu')",
+        "Promise.allSettled(new Uint8Array(1e5))",
     ];
+    // There is room for only a few scripts, so none may keep its memory once it has ended.
+    let set = |limits: &mut Limits| {
+        limits.script_memory_bytes = 2 * MIB;
+        limits.in_flight_bytes = 8 * MIB;
+    };
+    let toolkit = with_one_slot(set).await;
     let mut random = fastrand::Rng::with_seed(21);
-    for round in 0..20 * WORK.len() {
-        let bytes = MIB + random.usize(..MIB / 4);
-        let toolkit = with_one_slot(|limits| limits.script_memory_bytes = bytes).await;
-        let work = WORK[round % WORK.len()];
-        let code =
-            format!("const all = [new ArrayBuffer(5e5)]; while (true) try {{ {work} }} catch {{}}");
+    for work in WORK.repeat(8) {
+        let ballast = random.usize(..MIB / 2);
+        let code = format!(
+            "const all = [new ArrayBuffer({ballast})]; while (true) try {{ all.push({work}) }} catch {{}}"
+        );
 
         assert_stopped(&toolkit, "scriptMemoryBytes", &[&code]).await;
     }
@@ -193,8 +242,14 @@ async fn deep_recursion_is_an_error_at_any_size_of_the_stack() {
         "const f = () => [1].map(f); f()",
         "let deep = []; for (let i = 0; i < 2e5; i++) deep = [deep]; String(deep)",
         "JSON.parse('['.repeat(1e6))",
-        "let it = {}; for (let i = 0; i < 3e5; i++) it = new Proxy(it, {}); it.a",
-        "let f = () => {}; for (let i = 0; i < 2e5; i++) { f = f.bind(); delete f.name } f()",
+        "let f = () => {}; for (let i = 0; i < 1e5; i++) f = f.bind(); f()",
+        "let it = [1].values(); for (let i = 0; i < 1e5; i++) it = it.drop(0); it.next()",
+        "let it = [1].values(); for (let i = 0; i < 1e5; i++) it = it.drop(0); it.return()",
+        "let it = [1].values(); for (let i = 0; i < 1e5; i++) it = Iterator.concat(it); it.next()",
+        "let it = [1].values();
+        for (let i = 0; i < 1e5; i++) it = Object.setPrototypeOf(
+            Object.assign(it = Iterator.from(it), { next: it.next }), null);
+        it.next()",
     ];
     for bytes in [0, MIB, usize::MAX] {
         let set = |limits: &mut Limits| {
@@ -202,6 +257,32 @@ async fn deep_recursion_is_an_error_at_any_size_of_the_stack() {
             limits.script_memory_bytes = 128 * MIB;
         };
         assert_stopped(&with_one_slot(set).await, "scriptStackBytes", &scripts).await;
+    }
+}
+
+#[tokio::test]
+async fn long_chains_that_the_engine_would_follow_without_checking_its_stack_are_harmless() {
+    let toolkit = toolkit().await;
+    for (code, expected) in [
+        (
+            "const bind = Function.prototype.bind;
+            let f = function () {};
+            for (let i = 0; i < 1e5; i++) f = Object.setPrototypeOf(bind.call(f), null);
+            return {} instanceof f",
+            "false",
+        ),
+        (
+            "const links = new WeakMap();
+            let first = Symbol();
+            for (let i = 0; i < 2e5; i++) { const next = Symbol(); links.set(next, first); first = next }
+            first = null;
+            return 'freed'",
+            "freed",
+        ),
+        ("let list; for (let i = 0; i < 3e5; i++) list = [list]; return 'freed'", "freed"),
+        ("return typeof Proxy", "undefined"),
+    ] {
+        assert_eq!(result(&toolkit, code).await, expected);
     }
 }
 

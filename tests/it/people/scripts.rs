@@ -91,8 +91,8 @@ async fn the_command_call_runs_a_script_over_the_tools_of_a_server() {
 async fn a_script_has_the_rights_of_its_caller_and_each_of_its_calls_is_audited() {
     let access = json!([
         { "callers": ["ann"], "tools": ["*"] },
-        { "callers": ["bob"], "tools": ["whoami"] },
-        { "callers": ["mia"], "tools": ["*"], "exceptTools": ["run_code"] },
+        { "callers": ["*"], "tools": ["whoami"] },
+        { "callers": ["ann", "mia"], "tools": ["*"], "exceptTools": ["run_code"] },
     ]);
     let gateway = Gateway::start(with_scripts(json!({ "access": access }))).await;
     let [ann, bob, mia] = ["ann", "bob", "mia"].map(|name| gateway.person(name));
@@ -198,4 +198,20 @@ async fn a_script_that_is_stuck_in_a_built_in_function_fails_and_keeps_only_its_
     gateway.logged(&["WARN", "a script is stuck"]).await;
     assert_has(run_code(&ann, "return 1").await, &["runningScripts"]);
     assert_eq!(run_code(&gateway.person("bob"), "return 1").await, "1");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_client_whose_server_stops_is_not_told_to_send_its_script_again() {
+    let rules = json!([{ "tools": ["add"], "by": { "roles": ["manager"] } }]);
+    let gateway = Gateway::start(with_scripts(json!({ "approval": { "rules": rules } }))).await;
+    let ann = gateway.person("ann");
+
+    let stopping = async {
+        gateway.person("mike").next_approval().await;
+        gateway.signal("TERM").await;
+    };
+    let (told, ()) = tokio::join!(run_code(&ann, "return tools.add({ a: 1, b: 2 })"), stopping);
+
+    assert_has(&told, &["the call has begun and may still go on"]);
 }

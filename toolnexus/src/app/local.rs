@@ -52,7 +52,7 @@ impl App {
             client: setup.models.default.take(),
             has_broken_entry: problems.iter().any(|it| it.level() == Level::Error),
             #[cfg(feature = "code")]
-            has_code_mode: setup.has_code_mode || setup.offers_code_mode(),
+            has_code_mode: setup.code_mode_for_clients.is_some() || setup.offers_code_mode(),
             recorder: None,
             #[cfg(feature = "oauth")]
             logins: None,

@@ -47,12 +47,10 @@ pub(crate) struct Setup {
     pub(super) observers: Vec<Arc<OnMetric>>,
     #[cfg(feature = "console")]
     pub(super) has_console: bool,
-    /// Whether the config turns code mode on, for anyone.
-    #[cfg(all(feature = "code", feature = "config"))]
-    pub(super) has_code_mode: bool,
-    /// Whether the config turns code mode on for MCP and the bridge. Either may be served alone.
+    /// It is set if the config turns code mode on, and true if it does so for MCP and the bridge.
+    /// The bridge may be served with no MCP profile.
     #[cfg(feature = "code")]
-    pub(super) serves_code_mode: bool,
+    pub(super) code_mode_for_clients: Option<bool>,
     pub(super) allowed_hosts: Vec<String>,
     pub(super) public_url: Option<String>,
     /// The URL at which this machine reaches the app's own listener, if it has one.
@@ -78,7 +76,8 @@ impl Setup {
     /// Whether MCP clients and the bridge are offered `run_code`.
     #[cfg(feature = "code")]
     pub(super) fn offers_code_mode(&self) -> bool {
-        self.serves_code_mode || self.mcp.as_ref().is_some_and(|mcp| mcp.has_code_mode)
+        self.code_mode_for_clients == Some(true)
+            || self.mcp.as_ref().is_some_and(|mcp| mcp.has_code_mode)
     }
 
     /// Returns the view of `served` for MCP clients and the bridge.

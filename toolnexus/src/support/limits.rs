@@ -132,6 +132,8 @@ pub struct Limits {
     #[serde(deserialize_with = "at_least_one")]
     #[schemars(range(min = 1))]
     pub running_scripts: usize,
+    /// The code of one script.
+    pub script_code_bytes: usize,
     /// The memory of one script, at least 1 MiB. It also counts towards `in_flight_bytes`.
     #[serde(deserialize_with = "script_memory")]
     #[schemars(range(min = MIN_SCRIPT_MEMORY))]
@@ -233,6 +235,7 @@ impl Default for Limits {
             task_events: 1_000_000,
             journal_bytes: JOURNAL_BYTES,
             running_scripts: 128,
+            script_code_bytes: MIB / 4,
             script_memory_bytes: 64 * MIB,
             script_stack_bytes: MIB,
             script_cpu_ms: 5_000,

@@ -60,6 +60,8 @@ pub struct ToolSpec {
     pub(crate) spread_arguments: Vec<String>,
     /// Whether another host's config has the caller approve each call.
     pub(crate) needs_approval: bool,
+    /// The name of the tool's MCP server, if that is sent one call at a time.
+    pub(crate) serial_server: Option<Arc<str>>,
     source: Source,
 }
 
@@ -118,6 +120,7 @@ impl ToolSpec {
             argument_rules: None,
             spread_arguments: Vec::new(),
             needs_approval: false,
+            serial_server: None,
             source: Source::Native,
         }
     }

@@ -149,10 +149,14 @@ impl Grant {
     }
 
     /// Whether it allows a tool that needs no rule, because it only reaches the caller's other
-    /// tools. A rule can still except it.
+    /// tools. If one of their rules excepts it, another must allow it as it would any tool.
     #[cfg(feature = "code")]
     pub(super) fn allows_unless_excepted(&self, name: &str) -> bool {
-        self.check(|rule| !matches_any(&rule.except_tools, name))
+        let excepts = |rule: &Rule| matches_any(&rule.except_tools, name);
+        let allows = |rule: &Rule| matches_any(&rule.tools, name) && !excepts(rule);
+        let is_excepted = self.rules.iter().flatten().any(|rule| excepts(rule));
+        self.check_rules(|rule| !is_excepted || allows(rule))
+            && !self.endpoint.as_deref().is_some_and(excepts)
     }
 
     /// Whether it may allow some tool whose name starts with `prefix`.

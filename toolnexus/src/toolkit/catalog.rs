@@ -133,7 +133,7 @@ impl Catalog {
         model_tools.retain(|tool| tool.spec().is_for_models());
         let notation = Notation::Json;
         #[cfg(feature = "code")]
-        let notation = if view.offers_code_mode(&state) {
+        let notation = if view.offers_code_mode(&model_tools, &state) {
             let max_chars = limits.catalogue_chars;
             Notation::TypeScript { max_chars }
         } else {

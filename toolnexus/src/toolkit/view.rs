@@ -94,14 +94,16 @@ impl View {
             && state.grant.allows_tool(name, old_name, is_excepted)
     }
 
-    /// Whether the view is in code mode, and nothing denies `run_code` to the caller.
+    /// Whether the view is in code mode, and nothing denies `run_code` to the caller who has
+    /// `tools`.
     #[cfg(feature = "code")]
-    pub(super) fn offers_code_mode(&self, state: &CallerState) -> bool {
-        self.has_code_mode
-            && state.grant.allows_unless_excepted(super::RUN_CODE)
-            && !self
-                .filters(state)
-                .any(|filter| filter.denies(super::RUN_CODE))
+    pub(super) fn offers_code_mode(&self, tools: &[Arc<dyn Tool>], state: &CallerState) -> bool {
+        if !self.has_code_mode {
+            return false;
+        }
+        let name = super::code::name_among(tools);
+        state.grant.allows_unless_excepted(&name)
+            && !self.filters(state).any(|filter| filter.denies(&name))
     }
 
     /// Whether the view may show anything of the server whose names start with `prefix`.

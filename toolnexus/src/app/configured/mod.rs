@@ -175,8 +175,7 @@ impl Setup {
             return;
         };
 
-        self.has_code_mode = true;
-        self.serves_code_mode = code_mode.gateway;
+        self.code_mode_for_clients = Some(code_mode.gateway);
         let Models { default, named } = &mut self.models;
         for client in default.iter_mut().chain(named.values_mut()) {
             *client = client.clone().code_mode();

@@ -1,5 +1,6 @@
 //! Counts the calls of a model's scripts against the budgets of its run.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,7 +8,7 @@ use async_trait::async_trait;
 use super::state::Driver;
 use crate::llm::Meter;
 use crate::tool::journal::{Journal, Spending};
-use crate::tool::{CallBudget, ToolError};
+use crate::tool::{CallBudget, ErrorKind, ToolError};
 
 struct ScriptBudget {
     meter: Arc<Meter>,
@@ -36,15 +37,21 @@ impl CallBudget for ScriptBudget {
             model: self.model.clone(),
             ..Spending::default()
         };
+        let refusal = |cause: &dyn Display| {
+            ToolError::of(
+                ErrorKind::Declined,
+                format!("the call was not run, since {cause}"),
+            )
+        };
         let counted = match self.meter.reserve_daily_calls(1).await {
             Ok(None) => self.meter.record_calls(spending, call),
             Ok(Some(limit)) => Err(limit),
             // The cause may name a database's address, so it goes only to the log.
             Err(error) => {
                 tracing::error!("{error}");
-                return Err("the call was not run, since the budget could not be read".into());
+                return Err(refusal(&"the budget could not be read"));
             }
         };
-        counted.map_err(|limit| format!("the call was not run, since {limit}").into())
+        counted.map_err(|limit| refusal(&limit))
     }
 }

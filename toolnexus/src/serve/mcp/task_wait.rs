@@ -26,10 +26,13 @@ use crate::support::json::{object_at, to_value};
 use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::runtime::{Refusal, Until};
-use crate::tool::journal::Waits;
-use crate::tool::{Progress, ToolError};
+use crate::tool::journal::{SCRIPT_KEY, Waits};
+use crate::tool::{ErrorKind, Progress, ToolError};
 use crate::wire::a2a::{Part, TaskState};
 use crate::wire::mcp::{RELATED_TASK, questions};
+
+const LOST_TRACK: &str = "the server is stopping, or its store is unavailable; the call has begun \
+    and may still go on, so find out what it has done before you make it again";
 
 /// Cancels the task when the wait ends, if the request has been cancelled. It is a drop guard
 /// because a cancelled request's future may be dropped instead of finishing.
@@ -92,16 +95,27 @@ impl Service {
             self.call_result(request, result, tool.as_ref().map(|tool| tool.spec()))
         };
         let failure = |error: ToolError| respond(Err(error).into());
+        // A request that names its task can be sent again, but any other would start a second.
+        let names_task = is_task_known(request) || request.params.request_state.is_some();
+        let lose_track = |refusal: Refusal| match refusal {
+            Refusal::Unavailable(_) | Refusal::Busy(_) if !names_task => Ok(failure(
+                ToolError::of(ErrorKind::OutcomeUnknown, LOST_TRACK),
+            )),
+            refusal => Err(refusal.into()),
+        };
 
         loop {
             let settling = self.follow_until_settled(request, client, record);
             let Some(settled) = client.cancellation.run_until_cancelled(settling).await else {
                 return Ok(failure(ToolError::cancelled(&name)));
             };
-            record = settled?;
+            record = match settled {
+                Ok(record) => record,
+                Err(refusal) => return lose_track(refusal),
+            };
 
             let task = record.task();
-            match task.state() {
+            let next = match task.state() {
                 TaskState::Completed => {
                     let result = || Ok(respond(CallResult::from_stored(result_of(task))));
                     return error_of(task).map_or_else(result, Err);
@@ -115,7 +129,7 @@ impl Service {
                     let Some(woken) = client.cancellation.run_until_cancelled(waiting).await else {
                         return Ok(failure(ToolError::cancelled(&name)));
                     };
-                    record = woken?;
+                    woken
                 }
                 _ if request.is_modern => {
                     let requests = record.waits().map_or(&[][..], |waits| &waits.requests);
@@ -127,10 +141,14 @@ impl Service {
                         .await;
                 }
                 _ => match self.ask_session(request, client, &record).await {
-                    Ok(parts) => record = self.answer_task(request, client, record, parts).await?,
+                    Ok(parts) => self.answer_task(request, client, record, parts).await,
                     Err(error) => return Ok(failure(error)),
                 },
-            }
+            };
+            record = match next {
+                Ok(record) => record,
+                Err(refusal) => return lose_track(refusal),
+            };
         }
     }
 
@@ -198,7 +216,7 @@ impl Service {
         let cause = tokio::select! {
             // The question has expired, or someone else has answered it.
             status = statuses.try_next() => {
-                status?;
+                status.map_err(|_| ToolError::of(ErrorKind::OutcomeUnknown, LOST_TRACK))?;
                 return Ok(Vec::new());
             }
             () = client.cancellation.cancelled() => return Ok(Vec::new()),
@@ -215,11 +233,12 @@ impl Service {
         if !has_session_ended {
             let _ = self.runtime.cancel(record.scope(), &record.task().id).await;
         }
-        Err(unanswerable(
-            called_tool(record.task()).unwrap_or_default(),
-            question,
-            &cause,
-        ))
+        let name = called_tool(record.task()).unwrap_or_default();
+        let error = unanswerable(name, question, &cause);
+        Err(match self.runtime.journal_of(record).await {
+            Ok(journal) => ToolError::new(journal.with_effects(error.message(), SCRIPT_KEY)),
+            Err(_) => error,
+        })
     }
 
     /// Sends the task these answers, and returns its latest record. It is not an error if the task

@@ -17,7 +17,7 @@ use crate::support::json::to_value;
 use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal, Reply, TaskContext, TaskOwner, Worker};
-use crate::tool::journal::{Ending, Journal, Waits};
+use crate::tool::journal::{Ending, Journal, SCRIPT_KEY, Waits};
 use crate::tool::{ErrorKind, Outcome, Requester, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::Task;
@@ -67,6 +67,7 @@ impl CallWorker {
             questions::capability(question)
         );
         let error = unanswerable(tool.spec().name(), question, &cause);
+        let error = ToolError::new(task.journal.with_effects(error.message(), SCRIPT_KEY));
         let cleanup = Journal::new(task.journal.log().clone());
         if !cleanup.has_anything_to_clean_up() {
             return Ok(Outcome::Failed(error));

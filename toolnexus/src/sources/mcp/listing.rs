@@ -107,6 +107,7 @@ impl Lists {
         let mut unserved = Vec::new();
         for Entry { name, definition } in self.tools {
             let mut spec = ToolSpec::from_definition(server.qualify(&name), definition);
+            spec.serial_server = server.serial.then(|| server.name.as_str().into());
             if !server.tools.allows(&name) || !host_rules::admit(&server.host_rules, &mut spec) {
                 unserved.extend(spec.bare_name().map(str::to_owned));
             } else if let (true, Err(cause)) = (self.mirrors_headers, &spec.header_arguments) {

@@ -11,12 +11,13 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::guard::Guard;
 use super::host::{Host, parse};
-use super::{Failure, Input, Reply, State, Step, runtime};
+use super::{Failure, FailureKind, Input, Reply, Returned, State, Step, runtime};
 use crate::support::messages::clip;
 
 const PRELUDE: &str = include_str!("prelude.js");
 /// The name of the script's code in a stack trace.
 const FILE_NAME: &str = "<script>";
+const COMPILED_HOOK: &str = "is compiled";
 /// How QuickJS reports that its stack is full.
 const STACK_OVERFLOW: &str = "RangeError: Maximum call stack size exceeded";
 const NEVER_ENDS: &str = "it waits for a promise that nothing can resolve any more";
@@ -39,7 +40,7 @@ pub(super) fn run(
 
     context.with(|js| match Engine::new(host, js) {
         Ok(engine) => (engine.run(inputs, steps))
-            .unwrap_or_else(|error| State::Failed(engine.failure_of(error))),
+            .unwrap_or_else(|error| State::Failed(engine.failure_of(error, FailureKind::Error))),
         Err(error) => not_started(&error),
     })
 }
@@ -89,12 +90,16 @@ impl<'js> Engine<'js> {
         inputs: &Receiver<Input>,
         steps: &UnboundedSender<Step>,
     ) -> rquickjs::Result<State> {
+        let code = match self.compile() {
+            Ok(code) => code,
+            Err(error) => return Ok(State::Failed(self.failure_of(error, FailureKind::Syntax))),
+        };
         let mut main = None;
         for Input { reply, recorded } in inputs {
             *self.host.recorded.lock() = recorded;
             let main = match &mut main {
                 Some(main) => main,
-                None => main.insert(self.start()?),
+                None => main.insert(self.function("run")?.call((code.clone(),))?),
             };
             if let Some((number, reply)) = reply {
                 self.settle(number, reply)?;
@@ -111,17 +116,27 @@ impl<'js> Engine<'js> {
         Ok(State::Failed("it was dropped".to_owned().into()))
     }
 
-    /// Compiles the code and runs it up to its first wait. Returns the promise of its result, as
-    /// JSON.
-    fn start(&self) -> rquickjs::Result<Promise<'js>> {
+    /// Returns the async function whose body is the code.
+    fn compile(&self) -> rquickjs::Result<Value<'js>> {
         let mut options = EvalOptions::default();
         // A model may leave out a `const`, as it could in a browser's console.
         options.strict = false;
         options.filename = Some(FILE_NAME.to_owned());
+
+        // Code that closes its function early runs within this evaluation. So the first thing to
+        // run is a hook, under a name that no declaration in the code can take.
+        let guard = Arc::downgrade(&self.host.guard);
+        let hook = move |js: Ctx<'js>| {
+            guard.upgrade().inspect(|guard| guard.end_compiling());
+            js.globals().remove(COMPILED_HOOK)
+        };
+        let hook = Function::new(self.js.clone(), hook);
+        self.js.globals().set(COMPILED_HOOK, hook)?;
+
         // The code starts on the first line, so that it keeps the numbers of its lines.
-        let source = format!("(async function () {{{}\n}})", self.host.program.code);
-        let code: Value<'js> = self.js.eval_with_options(source, options)?;
-        self.function("run")?.call((code,))
+        let code = &self.host.program.code;
+        let source = format!("this['{COMPILED_HOOK}'](); (async function () {{{code}\n}})");
+        self.js.eval_with_options(source, options)
     }
 
     fn settle(&self, number: usize, reply: Reply) -> rquickjs::Result<()> {
@@ -136,12 +151,13 @@ impl<'js> Engine<'js> {
         }
     }
 
-    /// Returns the state of a script that has nothing left to run.
+    /// Returns the state of a script that has nothing left to run. `main` is the promise of its
+    /// result, as JSON.
     fn state(&self, main: &Promise<'js>) -> rquickjs::Result<State> {
         let returned = main.result::<Value<'js>>().transpose()?;
         self.host.guard.check_cpu_time();
         if let Some(cause) = self.host.guard.stop_cause() {
-            return Ok(State::Failed(cause.to_owned().into()));
+            return Ok(State::Failed(cause.clone()));
         }
 
         // A call that the code has not awaited is still made.
@@ -161,10 +177,10 @@ impl<'js> Engine<'js> {
         };
         let json: Option<String> = json.get()?;
         Ok(match json.map(|json| self.read_result(json)).transpose() {
-            Ok(value) => State::Returned {
+            Ok(value) => State::Returned(Returned {
                 value,
                 unhandled: unhandled.collect(),
-            },
+            }),
             Err(cause) => State::Failed(cause.into()),
         })
     }
@@ -175,16 +191,18 @@ impl<'js> Engine<'js> {
     }
 
     /// Describes the error that has ended the script. A limit outranks the error that it caused.
-    fn failure_of(&self, error: Error) -> Failure {
-        let mut failure = match error {
+    fn failure_of(&self, error: Error, kind: FailureKind) -> Failure {
+        let thrown = match error {
             Error::Exception => self.describe(self.js.catch()),
             other => Failure::from(other.to_string()),
         };
-        if let Some(cause) = self.host.guard.stop_cause() {
-            cause.clone_into(&mut failure.cause);
-            failure.is_stop = true;
+        match self.host.guard.stop_cause() {
+            Some(stop) => Failure {
+                line: thrown.line,
+                ..stop.clone()
+            },
+            None => Failure { kind, ..thrown },
         }
-        failure
     }
 
     /// Describes a value that has been thrown.
@@ -201,9 +219,9 @@ impl<'js> Engine<'js> {
             cause = format!("{cause}: {}", self.host.guard.stack_overflow());
         }
         Failure {
+            kind: FailureKind::Error,
             cause,
             line: line_in(&stack),
-            is_stop: false,
         }
     }
 }

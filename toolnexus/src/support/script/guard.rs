@@ -2,6 +2,10 @@
 //!
 //! A stop is final. The script may still run a little, and may even catch an error, but whatever it
 //! does then is discarded, and its result is the cause of the stop.
+//!
+//! QuickJS copes badly with being refused memory, and its compiler then corrupts its own. So a
+//! refusal is the last resort. The compiler never gets one, and a script that has been stopped may
+//! take a little more, which is nearly always enough to get it to its next interruption.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -9,6 +13,7 @@ use std::time::Duration;
 use cpu_time::ThreadTime;
 use parking_lot::Mutex;
 
+use super::{Failure, FailureKind};
 use crate::support::budget::{Account, Reservation};
 use crate::support::limits::{
     Limits, MAX_SCRIPT_STACK, MIN_SCRIPT_MEMORY, MIN_SCRIPT_STACK, exceeded, millis,
@@ -20,8 +25,9 @@ const RESERVATION_STEP: usize = 512 * KIB;
 /// The memory that the engine needs to make the error which ends a script. Without it, the engine
 /// throws `null` in its place, which the script can catch.
 const ERROR_BYTES: usize = 32 * KIB;
-/// How far such errors may take the heap past its limit.
-const OVERDRAFT: usize = 1024 * KIB;
+/// How much more a script may take once it has been stopped, in blocks of up to [`SMALL_BYTES`].
+const OVERDRAFT: usize = 4096 * KIB;
+const SMALL_BYTES: usize = 256 * KIB;
 
 pub(super) struct Guard {
     pub(super) stack_bytes: usize,
@@ -32,15 +38,22 @@ pub(super) struct Guard {
     /// The CPU time of the script's thread when it last checked.
     cpu_time: Mutex<Duration>,
     memory: Mutex<Memory>,
-    stop_cause: OnceLock<String>,
+    stop_cause: OnceLock<Failure>,
 }
 
 struct Memory {
     used: usize,
     /// The stack and the most that has been used, as a part of the caller's budget.
     reservation: Reservation,
-    /// What may still be taken once the script has been stopped.
-    left_for_error: usize,
+    is_compiling: bool,
+    /// The most that may be used once the script has been stopped.
+    ceiling: usize,
+}
+
+impl Memory {
+    fn make_room_for_error(&mut self) {
+        self.ceiling = self.ceiling.max(self.used + ERROR_BYTES);
+    }
 }
 
 impl Guard {
@@ -50,8 +63,8 @@ impl Guard {
             used: 0,
             // The script has been admitted, and may be one that must be resumed.
             reservation: memory.overdraw(stack_bytes + RESERVATION_STEP),
-            // A script can be stopped before its engine is set up, and that must not fail halfway.
-            left_for_error: RESERVATION_STEP,
+            is_compiling: true,
+            ceiling: OVERDRAFT,
         };
         Self {
             stack_bytes,
@@ -66,12 +79,12 @@ impl Guard {
     }
 
     /// Stops the script, and returns the cause of its first stop.
-    pub(super) fn stop(&self, cause: String) -> &str {
+    pub(super) fn stop(&self, cause: Failure) -> &Failure {
         self.stop_cause.get_or_init(|| cause)
     }
 
-    pub(super) fn stop_cause(&self) -> Option<&str> {
-        self.stop_cause.get().map(String::as_str)
+    pub(super) fn stop_cause(&self) -> Option<&Failure> {
+        self.stop_cause.get()
     }
 
     pub(super) fn cpu_time(&self) -> Duration {
@@ -88,16 +101,16 @@ impl Guard {
         }
     }
 
-    pub(super) fn stop_for_cpu_time(&self) -> &str {
+    pub(super) fn stop_for_cpu_time(&self) -> &Failure {
         let limit = self.cpu_limit.as_millis().try_into().unwrap_or(usize::MAX);
-        self.stop(exceeded("its CPU time", limit, "ms", "scriptCpuMs"))
+        self.stop(over_limit("its CPU time", limit, "ms", "scriptCpuMs"))
     }
 
     /// Stops the script if `calls` are too many.
     pub(super) fn check_calls(&self, calls: usize) {
         if calls > self.call_limit {
             let what = "the number of its calls";
-            self.stop(exceeded(what, self.call_limit, "calls", "scriptCalls"));
+            self.stop(over_limit(what, self.call_limit, "calls", "scriptCalls"));
         }
     }
 
@@ -116,42 +129,58 @@ impl Guard {
         exceeded("its stack", self.stack_bytes, "bytes", "scriptStackBytes")
     }
 
-    /// Counts `bytes` of memory if there is room for them. Otherwise it stops the script.
+    /// Notes that the engine is set up and the code is compiled, so that memory may be refused.
+    pub(super) fn end_compiling(&self) {
+        self.memory.lock().is_compiling = false;
+    }
+
+    /// Counts `bytes` of memory, and stops the script if there is no room for them. Returns false
+    /// if they are refused.
     #[must_use]
     pub(super) fn take_memory(&self, bytes: usize) -> bool {
         let mut memory = self.memory.lock();
         let total = memory.used.saturating_add(bytes);
         if self.stop_cause().is_none() {
             match self.reserve(&mut memory.reservation, total) {
-                Ok(()) => {
-                    memory.used = total;
-                    return true;
-                }
-                Err(cause) => self.stop(cause),
-            };
-        } else if bytes <= memory.left_for_error {
-            memory.left_for_error -= bytes;
-            memory.used = total;
-            return true;
+                Ok(()) => memory.ceiling = total.saturating_add(OVERDRAFT),
+                Err(cause) => _ = self.stop(cause),
+            }
         }
 
-        // The engine answers a refusal with an error.
-        if memory.used < self.memory_limit.saturating_add(OVERDRAFT) {
-            memory.left_for_error = ERROR_BYTES;
+        let is_granted = self.stop_cause().is_none()
+            || memory.is_compiling
+            || (bytes <= SMALL_BYTES && total <= memory.ceiling);
+        if is_granted {
+            memory.used = total;
+        } else if memory.used < self.memory_limit.saturating_add(2 * OVERDRAFT) {
+            // The engine answers a refusal with an error.
+            memory.make_room_for_error();
         }
-        false
+        is_granted
     }
 
-    fn reserve(&self, reservation: &mut Reservation, total: usize) -> Result<(), String> {
+    fn reserve(&self, reservation: &mut Reservation, total: usize) -> Result<(), Failure> {
         if total > self.memory_limit {
             let limit = self.memory_limit;
-            return Err(exceeded("its memory", limit, "bytes", "scriptMemoryBytes"));
+            return Err(over_limit(
+                "its memory",
+                limit,
+                "bytes",
+                "scriptMemoryBytes",
+            ));
         }
         let heap = total
             .div_ceil(RESERVATION_STEP)
             .saturating_mul(RESERVATION_STEP);
         let reserving = reservation.try_grow_to(heap.saturating_add(self.stack_bytes));
-        reserving.map_err(|refusal| refusal.message)
+        reserving.map_err(|refusal| {
+            let kind = if refusal.is_too_large {
+                FailureKind::Limit
+            } else {
+                FailureKind::Busy
+            };
+            Failure::new(kind, refusal.message)
+        })
     }
 
     pub(super) fn return_memory(&self, bytes: usize) {
@@ -160,7 +189,10 @@ impl Guard {
 
     /// Lets the engine of a stopped script make one more error.
     pub(super) fn make_room_for_error(&self) {
-        let mut memory = self.memory.lock();
-        memory.left_for_error = memory.left_for_error.max(ERROR_BYTES);
+        self.memory.lock().make_room_for_error();
     }
+}
+
+fn over_limit(what: &str, limit: usize, unit: &str, setting: &str) -> Failure {
+    Failure::new(FailureKind::Limit, exceeded(what, limit, unit, setting))
 }

@@ -57,23 +57,31 @@ impl Host {
     /// Returns the argument of the prelude.
     pub(super) fn functions<'js>(self: &Arc<Self>, js: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
         let functions = Object::new(js.clone())?;
-        let host = self.clone();
-        let call = move |js: Ctx<'js>, name, json| host.call(&js, name, json);
+        // The engine may leak a function once it has been refused memory, so none owns the host.
+        // The host outlives the engine, so each upgrade succeeds.
+        let host = Arc::downgrade(self);
+        let call = move |js: Ctx<'js>, name, json| {
+            (host.upgrade())
+                .map(|host| host.call(&js, name, json))
+                .transpose()
+        };
         functions.set("call", Function::new(js.clone(), call))?;
 
-        let host = self.clone();
-        let log = move |line: String| host.log.lock().push(&line);
+        let host = Arc::downgrade(self);
+        let log = move |line: String| host.upgrade().map(|host| host.log.lock().push(&line));
         functions.set("log", Function::new(js.clone(), log))?;
 
-        let host = self.clone();
-        let names = move || (host.program.tool_names)();
+        let host = Arc::downgrade(self);
+        let names = move || host.upgrade().map(|host| (host.program.tool_names)());
         functions.set("names", Function::new(js.clone(), names))?;
 
-        let host = self.clone();
-        functions.set("now", Function::new(js.clone(), move || host.now()))?;
+        let host = Arc::downgrade(self);
+        let now = move || host.upgrade().map(|host| host.now());
+        functions.set("now", Function::new(js.clone(), now))?;
 
-        let host = self.clone();
-        functions.set("random", Function::new(js.clone(), move || host.random()))?;
+        let host = Arc::downgrade(self);
+        let random = move || host.upgrade().map(|host| host.random());
+        functions.set("random", Function::new(js.clone(), random))?;
         Ok(functions)
     }
 
@@ -91,7 +99,7 @@ impl Host {
         self.guard.check_calls(number + 1);
         // The arguments leave the heap, but a loop could fill the process with copies of them.
         let bytes = name.len() + Footprint::of_json(json.as_bytes()).as_result();
-        if self.guard.stop_cause().is_some() || !self.guard.take_memory(bytes) {
+        if !self.guard.take_memory(bytes) || self.guard.stop_cause().is_some() {
             // A script cannot catch an internal error.
             return Err(Exception::throw_internal(js, "stopped"));
         }

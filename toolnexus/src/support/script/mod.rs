@@ -84,32 +84,52 @@ pub(crate) struct Step {
 pub(crate) enum State {
     /// It waits for calls, of which these are new.
     Waiting(Vec<Call>),
-    /// It has returned, and all its calls have ended. `value` is `None` for `undefined`.
-    Returned {
-        value: Option<Value>,
-        /// The first errors that no code has caught or awaited.
-        unhandled: Vec<Failure>,
-    },
+    Returned(Returned),
     Failed(Failure),
 }
 
+/// The end of a script that has returned, once all its calls have ended.
+pub(crate) struct Returned {
+    /// It is `None` for `undefined`.
+    pub(crate) value: Option<Value>,
+    /// The first errors that no code has caught or awaited.
+    pub(crate) unhandled: Vec<Failure>,
+}
+
 /// An exception, or a limit that a script has met.
+#[derive(Clone)]
 pub(crate) struct Failure {
+    pub(crate) kind: FailureKind,
     pub(crate) cause: String,
     /// The line of the code, starting at 1.
     pub(crate) line: Option<usize>,
-    /// Whether a limit has stopped the script. That may happen where the engine knows no line, as
-    /// at the head of a loop, and `line` is then an earlier one.
-    pub(crate) is_stop: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FailureKind {
+    /// The code does not compile.
+    Syntax,
+    Error,
+    /// A limit has stopped the script. That may happen where the engine knows no line, as at the
+    /// head of a loop, and the failure then has an earlier one.
+    Limit,
+    /// The script was stopped in that way because other work holds the memory that it needs.
+    Busy,
+}
+
+impl Failure {
+    fn new(kind: FailureKind, cause: String) -> Self {
+        Self {
+            kind,
+            cause,
+            line: None,
+        }
+    }
 }
 
 impl From<String> for Failure {
     fn from(cause: String) -> Self {
-        Self {
-            cause,
-            line: None,
-            is_stop: false,
-        }
+        Self::new(FailureKind::Error, cause)
     }
 }
 
@@ -177,10 +197,10 @@ impl Script {
         let guard = &self.host.guard;
         let mut used = guard.cpu_time();
         let mut silent_since = Instant::now();
-        let cause = loop {
+        let failure = loop {
             match tokio::time::timeout(WATCH_INTERVAL, self.steps.recv()).await {
                 Ok(Some(step)) => return step,
-                Ok(None) => break "the engine has panicked".to_owned(),
+                Ok(None) => break "the engine has panicked".to_owned().into(),
                 Err(_) => {}
             }
             if guard.cpu_time() != used {
@@ -191,10 +211,10 @@ impl Script {
                     "a script is stuck in a built-in function, and keeps its thread until that \
                      returns"
                 );
-                break guard.stop_for_cpu_time().to_owned();
+                break guard.stop_for_cpu_time().clone();
             }
         };
-        self.host.step(State::Failed(cause.into()))
+        self.host.step(State::Failed(failure))
     }
 
     /// Returns the end of what the script has logged.
@@ -205,6 +225,6 @@ impl Script {
 
 impl Drop for Script {
     fn drop(&mut self) {
-        self.host.guard.stop(String::new());
+        self.host.guard.stop("it was dropped".to_owned().into());
     }
 }

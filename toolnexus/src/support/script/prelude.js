@@ -1,6 +1,8 @@
 // Sets up the global objects of a script, and returns the functions that `engine.rs` calls. It is
 // compiled for every script, so it should stay short.
 
+/// <reference lib="esnext.iterator" />
+
 /**
  * @typedef {object} Host The functions of `host.rs`.
  * @property {(name: string, json: string) => number} call
@@ -13,25 +15,60 @@
 /** @param {Host} host */
 (host) => {
   const { parse, stringify, rawJSON } = /** @type {any} */ (JSON);
+  const { apply, construct, deleteProperty } = Reflect;
 
   // What would differ in a replay is replaced or removed.
   const NativeDate = Date;
   const ReplayedDate = new Proxy(NativeDate, {
     apply: () => new NativeDate(host.now()).toString(),
-    construct: (target, args, as) => Reflect.construct(target, args.length ? args : [host.now()], as),
+    construct: (target, args, as) => construct(target, args.length ? args : [host.now()], as),
   });
   NativeDate.now = host.now;
   NativeDate.prototype.constructor = ReplayedDate;
   Math.random = host.random;
-  for (const name of ["Atomics", "FinalizationRegistry", "SharedArrayBuffer", "WeakRef"]) {
-    Reflect.deleteProperty(globalThis, name);
-  }
+  for (const name of ["Atomics", "FinalizationRegistry", "SharedArrayBuffer", "WeakRef"]) deleteProperty(globalThis, name);
   // This would run code within the making of the error that stops a script.
-  Reflect.deleteProperty(Error, "prepareStackTrace");
+  deleteProperty(Error, "prepareStackTrace");
+
+  // QuickJS follows some chains by recursion, and does not check its stack on the way: those of iterators, of bound
+  // functions, of proxies, and of symbols in weak collections. A long one would end the process. So the first two get a
+  // link in JavaScript, whose call is checked, and the others are replaced or removed below.
+  for (const iterator of [[].values().drop(0), Iterator.from({ next: () => ({ value: 0 }) })]) {
+    const prototype = Object.getPrototypeOf(iterator);
+    for (const name of ["next", "return"]) {
+      const method = prototype[name];
+      prototype[name] = function () {
+        return apply(method, this, []);
+      };
+    }
+  }
+  /** @type {(this: Function, self: unknown, ...first: unknown[]) => Function} */
+  Function.prototype.bind = function (self, ...first) {
+    const target = this;
+    return function (/** @type {unknown[]} */ ...rest) {
+      return new.target ? construct(target, [...first, ...rest]) : apply(target, self, [...first, ...rest]);
+    };
+  };
+
+  // The compiler must not run once memory may be refused to it.
+  deleteProperty(globalThis, "eval");
+  function Refused() {
+    throw new EvalError("a script cannot compile code");
+  }
+  Refused.prototype = Function.prototype;
+  for (const kind of [function () {}, async function () {}, function* () {}, async function* () {}]) {
+    Object.defineProperty(Object.getPrototypeOf(kind), "constructor", { value: Refused });
+  }
+
+  const lacksAwait = () => {
+    throw new TypeError("a promise is not data; an `await` is missing");
+  };
+  Promise.prototype.toString = lacksAwait;
 
   // An integer that a number cannot hold, such as a 64-bit id, is a bigint both ways.
   /** @this {bigint} */
   function toJSON() {
+    if (this < -(2n ** 63n) || this >= 2n ** 64n) throw new RangeError("a bigint beyond 64 bits must be sent as a string");
     return rawJSON(String(this));
   }
   Object.defineProperty(BigInt.prototype, "toJSON", { value: toJSON, configurable: true, writable: true });
@@ -46,9 +83,9 @@
    */
   const toData = (_, value) => {
     if (typeof value !== "object") return value;
-    if (value instanceof Promise) throw new TypeError("a promise is not data; an `await` is missing");
+    if (value instanceof Promise) lacksAwait();
     if (value instanceof Map) return Object.fromEntries(value);
-    if (value instanceof Set) return [...value];
+    if (value instanceof Set || value instanceof Iterator) return [...value];
     return value instanceof Error ? String(value) : value;
   };
 
@@ -86,23 +123,31 @@
     return new Promise((resolve, reject) => calls.set(number, { resolve, reject, error, tool }));
   };
 
+  /** @type {Set<string> | undefined} */
+  let names;
   // Any name can be called, so that the call path decides which tools exist, and says so.
+  /** @type {object} */
   const tools = new Proxy(
     {},
     {
       get: (_, name) => (typeof name === "symbol" || name === "then" || name === "toJSON" ? undefined : callerOf(name)),
-      has: (_, name) => host.names().includes(String(name)),
-      ownKeys: () => host.names(),
-      getOwnPropertyDescriptor: (_, name) => ({ value: callerOf(String(name)), enumerable: true, configurable: true }),
+      has: (_, name) => (names ??= new Set(host.names())).has(String(name)),
+      ownKeys: () => [...(names ??= new Set(host.names()))],
+      getOwnPropertyDescriptor: (_, name) =>
+        name in tools ? { value: callerOf(String(name)), enumerable: true, configurable: true } : undefined,
     },
   );
 
   Object.assign(globalThis, {
     tools,
-    console: { log, debug: log, info: log, warn: log, error: log, dir: log, table: log },
+    console: new Proxy({}, { get: () => log }),
     performance: { now: host.now },
     Date: ReplayedDate,
+    Function: Refused,
+    WeakMap: Map,
+    WeakSet: Set,
   });
+  deleteProperty(globalThis, "Proxy");
 
   return {
     /** @type {(code: () => unknown) => Promise<string | undefined>} */

@@ -6,7 +6,7 @@ use super::writer::READ_BATCH;
 use crate::support::error::StoreError;
 use crate::support::memory;
 use crate::tasks::model::{Change, Event, TaskRecord};
-use crate::tool::journal::Entry;
+use crate::tool::journal::{Carrier, Entry, Journal, Log};
 
 /// About this many histories that do not fit in memory are read at once.
 const MAX_UNCOUNTED_READS: usize = 16;
@@ -40,6 +40,12 @@ impl History {
 }
 
 impl Runtime {
+    /// Reads the journal of a task that waits, to say what it has done.
+    pub(crate) async fn journal_of(&self, record: &TaskRecord) -> Result<Journal, StoreError> {
+        let history = self.history(record, record.version()).await?;
+        Ok(Journal::new(Log::new(Carrier::Caller, history.journal)))
+    }
+
     /// Reads a task's history from the start of its log up to `version`.
     ///
     /// A task that has been admitted must be able to go on, however long its journal. So if that

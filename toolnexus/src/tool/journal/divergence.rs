@@ -96,21 +96,6 @@ impl Journal {
         }
     }
 
-    /// Describes the first operation of an earlier run whose key starts with `prefix`, and that
-    /// this run has not reached.
-    #[cfg(feature = "code")]
-    pub(crate) fn first_unreached(&self, prefix: &str) -> Option<String> {
-        let run = self.run();
-        let key = run.unreached.iter().find(|key| key.starts_with(prefix))?;
-        let index = self.log().index();
-        Some(match &index.operation(self.path(), key)?.work {
-            Some(Work::Call {
-                name, arguments, ..
-            }) => format!("its call of {} with {arguments}", quoted(name)),
-            _ => "all that it did then".to_owned(),
-        })
-    }
-
     /// Returns true if this call has begun a step, or a nested call that is not safe to repeat.
     fn has_unrepeatable_work(&self) -> bool {
         let index = self.log().index();

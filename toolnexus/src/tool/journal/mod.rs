@@ -28,6 +28,7 @@
 //! | `call`, `target` | Nested calls, each with a child journal |
 //! | `dropped` | Steps and calls whose futures the code has dropped |
 //! | `divergence` | Detecting a replay that differs from an earlier run |
+//! | `script` | What the journal says of the calls of a script |
 //! | `undo` | Unwinding |
 //! | `version1` | Reading format version 1 |
 
@@ -44,6 +45,7 @@ mod operations;
 mod remote_work;
 mod run;
 mod schedule;
+mod script;
 mod spending;
 mod target;
 mod undo;
@@ -65,6 +67,7 @@ pub(crate) use remote_work::{McpTask, PeerTask, RelayedTask};
 pub(crate) use remote_work::{RemoteWork, StatusMark};
 use run::{Phase, Run};
 pub(crate) use schedule::{Activity, Delivery, Order};
+pub(crate) use script::SCRIPT_KEY;
 pub(crate) use spending::{Spending, SpendingByModel};
 pub(crate) use target::{Callee, Recovery, Target, Tools};
 pub(super) use undo::Undo;

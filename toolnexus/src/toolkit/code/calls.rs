@@ -1,4 +1,4 @@
-//! Runs a script, and makes its calls as nested calls, so that a replay repeats none of them.
+//! Makes the calls of a script as nested calls, so that a replay repeats none of them.
 //!
 //! The state of an engine cannot be stored. A script that has waited, or that a crash has cut off,
 //! runs again from its first line, and does the same as before because it is given the same: the
@@ -15,123 +15,127 @@ use std::sync::Arc;
 use futures_util::StreamExt as _;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
+use hashlink::LinkedHashMap;
 use serde::Deserialize as _;
 use serde_json::Value;
 
-use super::is_for_scripts;
-use super::report::Report;
 use crate::support::ids::fingerprint;
 use crate::support::json::{to_json, to_value};
-use crate::support::script::{self, Program, Readings, Reply, Script};
-use crate::tool::journal::{Recorded, State, Target, Tools as _, Waits};
-use crate::tool::{Context, ErrorKind, Hint, Outcome, Output, Source, ToolError};
+use crate::support::messages::quoted;
+use crate::support::script::{self, Failure, Readings, Reply, Returned, Script};
+use crate::tool::journal::{Recorded, State, Target, Tools as _, Waits, Work};
+use crate::tool::{Context, ErrorKind, Outcome, Source, ToolError};
 use crate::toolkit::Toolkit;
 
-const SEED_BYTES: usize = 16;
 /// The length of the hash of a call's name and arguments, in its key.
 const KEY_HASH_BYTES: usize = 8;
 
-/// Runs `code` as the call `cx` of `run_code`.
-pub(super) async fn run(code: String, mut cx: Context) -> Result<Output, ToolError> {
-    let toolkit = cx.delegation.toolkit.take();
-    let toolkit = toolkit.ok_or("a script has no tools unless it is called through its toolkit")?;
-    let toolkit = toolkit.seen_by(cx.caller()).into_owned().for_model();
-    let prefix = format!("{}:", cx.journal.next_key("script".into()));
-
-    let mut script = start(&code, &prefix, &toolkit, &cx)?;
-    let mut calls = Calls {
-        cx: &cx,
-        toolkit,
-        prefix,
-        queued: VecDeque::new(),
-        running: FuturesUnordered::new(),
-        running_keys: BTreeMap::new(),
-        waiting: BTreeMap::new(),
-        ended: BTreeMap::new(),
-        report: Report::new(code),
-    };
-
-    let mut reply = None;
-    let mut step_number = 0;
-    loop {
-        step_number += 1;
-        match calls.step(&mut script, step_number, reply).await {
-            script::State::Waiting(new) => new.into_iter().for_each(|call| calls.add(call)),
-            script::State::Returned { value, unhandled } => {
-                calls.check_replay()?;
-                return Ok(calls.report.output(value, &unhandled, &script.log()));
-            }
-            script::State::Failed(failure) => {
-                calls.finish_running().await;
-                return Err(calls.report.error(&failure, &script.log()));
-            }
-        }
-        reply = Some(calls.next_reply().await?);
-    }
+/// Why a script goes no further in this run.
+pub(super) enum Stop {
+    Returned(Returned),
+    Failed(Failure),
+    /// Every call that is left waits for one of these.
+    Waiting(Waits),
+    /// The journal lets no call begin, as while the script is being cancelled.
+    Deferred,
 }
 
-fn start(code: &str, prefix: &str, toolkit: &Toolkit, cx: &Context) -> Result<Script, ToolError> {
-    let not_started = |cause| {
-        let message = format!("the script could not be started: {cause}");
-        ToolError::of(ErrorKind::Unavailable, message)
-    };
-    let caller = cx.caller().account_name();
-    let slots = toolkit.shared.script_slots.account(caller.clone());
-    // A refusal would leave the work of a script that is being resumed half done.
-    let slot = match cx.journal.first_unreached(prefix) {
-        Some(_) => slots.overdraw(1),
-        None => (slots.try_reserve(1)).map_err(|refusal| not_started(refusal.message))?,
-    };
-
-    let view = toolkit.clone();
-    let tool_names = move || {
-        let catalog = view.catalog();
-        let specs = catalog.model_specs().filter(|spec| is_for_scripts(spec));
-        specs.map(|spec| spec.name().to_owned()).collect()
-    };
-    let program = Program {
-        code: code.to_owned(),
-        tool_names: Box::new(tool_names),
-        seed: cx.journal.derive(prefix, SEED_BYTES),
-        clock: cx.journal.log().clock(),
-    };
-    let memory = toolkit.memory().account(caller);
-    Script::start(program, &toolkit.settings().limits, memory, slot).map_err(not_started)
-}
-
-/// The calls of one run of a script that it has no result for. Each is in one of four collections,
-/// by how far it has come.
-struct Calls<'a> {
+/// The calls for which a script has no result yet. Each is in one of four collections, by how far
+/// it has come.
+pub(super) struct Calls<'a> {
     cx: &'a Context,
-    toolkit: Toolkit,
-    /// What the keys of this script start with. Several scripts may share one journal.
-    prefix: String,
+    toolkit: &'a Toolkit,
+    /// What the keys of this script start with.
+    prefix: &'a str,
+    /// The operations of earlier runs that the script has not come to again, by their keys.
+    unreached: LinkedHashMap<String, Option<Work>>,
+    /// Whether the journal has anything of the script.
+    has_begun: bool,
+    /// Why a replay would fail, if a result has been too large to keep.
+    lost: Option<String>,
+
     queued: VecDeque<Queued>,
-    /// An outcome of `None` means that the journal has let the call begin only in a later run.
-    running: FuturesUnordered<BoxFuture<'a, (Call, Option<Outcome>)>>,
-    /// The key of each call in `running`, by its number.
-    running_keys: BTreeMap<usize, String>,
-    /// What each call that has suspended waits for, by its number.
-    waiting: BTreeMap<usize, Waits>,
+    /// Each gives the number of its call and its outcome, or `None` if it was not let begin.
+    futures: FuturesUnordered<BoxFuture<'a, (usize, Option<Outcome>)>>,
+    /// The calls behind `futures`, by their numbers.
+    running: BTreeMap<usize, Call>,
+    /// The calls that have suspended, by their numbers.
+    waiting: BTreeMap<usize, (Call, Waits)>,
     /// The number and the outcome of each call that has ended, by its position in the journal.
     ended: BTreeMap<u64, (usize, Outcome)>,
-    report: Report,
 }
 
 struct Call {
-    number: usize,
     key: String,
-    name: String,
-    is_read_only: bool,
+    /// The name of the tool's server, if that takes one call at a time.
+    serial_server: Option<Arc<str>>,
 }
 
 struct Queued {
+    number: usize,
     call: Call,
     target: Target,
     arguments: Value,
 }
 
-impl Calls<'_> {
+impl<'a> Calls<'a> {
+    pub(super) fn new(cx: &'a Context, toolkit: &'a Toolkit, prefix: &'a str) -> Self {
+        let unreached = LinkedHashMap::from_iter(cx.journal.operations_under(prefix));
+        Self {
+            cx,
+            toolkit,
+            prefix,
+            has_begun: !unreached.is_empty(),
+            unreached,
+            lost: None,
+            queued: VecDeque::new(),
+            futures: FuturesUnordered::new(),
+            running: BTreeMap::new(),
+            waiting: BTreeMap::new(),
+            ended: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.has_begun
+    }
+
+    /// Gives `script` the results of its calls, one in each step, until it goes no further.
+    pub(super) async fn drive(&mut self, script: &mut Script) -> Stop {
+        let mut reply = None;
+        let mut step_number = 0;
+        loop {
+            step_number += 1;
+            let new_calls = match self.step(script, step_number, reply).await {
+                script::State::Waiting(new_calls) => new_calls,
+                script::State::Failed(failure) => return Stop::Failed(failure),
+                script::State::Returned(returned) => {
+                    return self
+                        .check_replay()
+                        .err()
+                        .unwrap_or(Stop::Returned(returned));
+                }
+            };
+            reply = match self.next_reply(new_calls).await {
+                Ok(reply) => Some(reply),
+                Err(stop) => return stop,
+            };
+        }
+    }
+
+    /// Lets the calls in flight of a script that has failed end, so that none is cut off.
+    pub(super) async fn finish_running(&mut self) {
+        while let Some((number, outcome)) = self.futures.next().await {
+            self.note_outcome(number, outcome);
+        }
+    }
+
+    /// Notes that the script has come to the operation `key`, and returns its recorded state.
+    fn reach(&mut self, key: &str) -> State {
+        self.unreached.remove(key);
+        self.cx.journal.reach(key)
+    }
+
     /// Runs one step of the script while the calls in flight go on, and records the times that it
     /// reads. They stand in the journal before any call that could depend on them.
     async fn step(
@@ -140,9 +144,8 @@ impl Calls<'_> {
         step_number: usize,
         reply: Option<(usize, Reply)>,
     ) -> script::State {
-        let journal = &self.cx.journal;
         let key = format!("{}time:{step_number}", self.prefix);
-        let recorded = match journal.reach(&key) {
+        let recorded = match self.reach(&key) {
             State::Ended(_, recorded) => recorded.to_value().ok(),
             _ => None,
         };
@@ -153,17 +156,21 @@ impl Calls<'_> {
         let step = loop {
             tokio::select! {
                 step = &mut stepping => break step,
-                Some((call, outcome)) = self.running.next() => self.note_outcome(call, outcome),
+                Some((number, outcome)) = self.futures.next() => self.note_outcome(number, outcome),
             }
         };
-        if recorded.is_none() && !step.readings.is_empty() {
-            journal.end(&key, Recorded::Value(to_value(&step.readings)));
+
+        // A step that has failed makes no call, and a replay of it may read more.
+        let goes_on = matches!(step.state, script::State::Waiting(_));
+        if goes_on && recorded.is_none() && !step.readings.is_empty() {
+            let readings = Recorded::Value(to_value(&step.readings));
+            self.cx.journal.end(&key, readings);
         }
         step.state
     }
 
     /// Takes a call that the script has made: from the journal if it has ended, or into the queue.
-    fn add(&mut self, call: script::Call) {
+    fn add(&mut self, call: script::Call) -> Result<(), Stop> {
         let script::Call {
             number,
             mut name,
@@ -173,41 +180,37 @@ impl Calls<'_> {
         let hash = fingerprint(&[name.as_bytes(), json.as_bytes()], KEY_HASH_BYTES);
         let key = format!("{}call:{number}:{hash}", self.prefix);
 
+        let state = self.reach(&key);
+        if let State::Ended(position, recorded) = state {
+            // The first run got a result, so the script must not see this as the tool's error.
+            if let Recorded::Lost(cause) = &*recorded {
+                return Err(cannot_resume(cause));
+            }
+            self.ended.insert(position, (number, recorded.to_outcome()));
+            return Ok(());
+        }
+
         self.toolkit.unwrap_call(&mut name, &mut arguments);
         let tool = self.toolkit.get(&name);
         let spec = tool.as_ref().map(|tool| tool.spec());
-        let call = Call {
-            number,
-            key,
-            name,
-            is_read_only: spec.is_some_and(|spec| spec.hint(Hint::ReadOnly) == Some(true)),
-        };
-
-        let journal = &self.cx.journal;
-        let state = journal.reach(&call.key);
-        if let State::Ended(position, recorded) = state {
-            if let Recorded::Lost(message) = &*recorded {
-                // The first run got a result, so the script must not see this as the tool's error.
-                journal.interrupt(ToolError::new(message));
-            }
-            return self.note_end(&call, position, recorded.to_outcome());
-        }
-
         let is_script = spec.is_some_and(|spec| spec.source() == Source::Code);
-        let target = guarded(self.toolkit.target(&call.name), is_script);
+        let target = guarded(self.toolkit.target(&name), is_script);
         if !matches!(state, State::New) {
-            journal.keep_callee(&call.key, &target, &arguments);
+            self.cx.journal.keep_callee(&key, &target, &arguments);
         }
+        let serial_server = spec.and_then(|spec| spec.serial_server.clone());
         self.queued.push_back(Queued {
-            call,
+            number,
+            call: Call { key, serial_server },
             target,
             arguments,
         });
+        Ok(())
     }
 
-    /// Makes calls until one has a result for the script. Fails if the run has to stop instead,
-    /// as it does once every call that is left waits for someone.
-    async fn next_reply(&mut self) -> Result<(usize, Reply), ToolError> {
+    /// Makes `new_calls` and the earlier ones, until one has a result for the script.
+    async fn next_reply(&mut self, new_calls: Vec<script::Call>) -> Result<(usize, Reply), Stop> {
+        new_calls.into_iter().try_for_each(|call| self.add(call))?;
         loop {
             if let Some((number, outcome)) = self.take_next_ended() {
                 return Ok((number, reply_of(outcome)));
@@ -217,98 +220,117 @@ impl Calls<'_> {
                 self.check_replay()?;
                 self.start_queued();
             }
-            let Some((call, outcome)) = self.running.next().await else {
+            let Some((number, outcome)) = self.futures.next().await else {
                 break;
             };
-            self.note_outcome(call, outcome);
+            self.note_outcome(number, outcome);
         }
 
-        let journal = &self.cx.journal;
-        if !journal.may_proceed() {
-            return Err(journal.defer().await);
+        if !self.cx.journal.may_proceed() {
+            return Err(Stop::Deferred);
+        }
+        // Nobody should be asked a question whose answer would be of no use.
+        if let Some(cause) = &self.lost {
+            return Err(cannot_resume(cause));
         }
         let mut all_waits = Waits::default();
-        self.waiting.values().for_each(|waits| all_waits.add(waits));
-        Err(journal.open(&all_waits).into())
+        for (_, waits) in self.waiting.values() {
+            all_waits.add(waits);
+        }
+        Err(Stop::Waiting(all_waits))
     }
 
     /// Takes the result that is next in the journal, unless its call has yet to return. A call
     /// returns only once its result is committed.
     fn take_next_ended(&mut self) -> Option<(usize, Outcome)> {
         let next = self.ended.first_entry()?;
-        let is_earlier = |key: &String| match self.cx.journal.state(key) {
+        let is_earlier = |call: &Call| match self.cx.journal.state(&call.key) {
             State::Ended(position, _) => position < *next.key(),
             _ => false,
         };
-        if self.running_keys.values().any(is_earlier) {
+        if self.running.values().any(is_earlier) {
             return None;
         }
         Some(next.remove())
     }
 
     /// Fails if the script has had every recorded result, and has not done all that it did before.
-    fn check_replay(&self) -> Result<(), ToolError> {
-        match self.cx.journal.first_unreached(&self.prefix) {
-            Some(what) => Err(self.report.divergence(&what)),
-            None => Ok(()),
-        }
+    fn check_replay(&self) -> Result<(), Stop> {
+        let what = match self.unreached.front() {
+            None => return Ok(()),
+            Some((
+                _,
+                Some(Work::Call {
+                    name, arguments, ..
+                }),
+            )) => {
+                format!("called {} with {arguments}", quoted(name))
+            }
+            Some(_) => "read the time".to_owned(),
+        };
+        Err(cannot_resume(&format!(
+            "its first run {what}, and its replay does not; the list of tools or the time zone may \
+             have changed"
+        )))
     }
 
     fn start_queued(&mut self) {
         let limit = self.toolkit.settings().limits.script_parallel_calls.max(1);
         while self.running.len() < limit
-            && let Some(queued) = self.queued.pop_front()
+            && let Some(next) = self.queued.iter().position(|it| self.may_start(&it.call))
+            && let Some(queued) = self.queued.remove(next)
         {
-            let Queued {
-                call,
-                target,
-                arguments,
-            } = queued;
-            self.running_keys.insert(call.number, call.key.clone());
             let cx = self.cx;
-            self.running.push(Box::pin(async move {
+            let key = queued.call.key.clone();
+            self.has_begun = true;
+            self.running.insert(queued.number, queued.call);
+            self.futures.push(Box::pin(async move {
                 if !cx.journal.admit().await {
-                    return (call, None);
+                    return (queued.number, None);
                 }
-                let outcome = cx.call_to_its_end(&call.key, target, arguments).await;
-                (call, Some(outcome))
+                let call = cx.call_to_its_end(&key, queued.target, queued.arguments);
+                (queued.number, Some(call.await))
             }));
         }
     }
 
-    /// Lets the calls in flight of a script that has failed end, so that none is cut off.
-    async fn finish_running(&mut self) {
-        while let Some((call, outcome)) = self.running.next().await {
-            self.note_outcome(call, outcome);
-        }
+    /// A serial server takes no call while one has a question open, and that question is put only
+    /// once no call is running. So the second of two calls must wait here, and not at the server.
+    fn may_start(&self, call: &Call) -> bool {
+        let waiting = self.waiting.values().map(|(call, _)| call);
+        let mut open = self.running.values().chain(waiting);
+        call.serial_server.is_none() || open.all(|other| other.serial_server != call.serial_server)
     }
 
-    /// Takes a call that has left `running`.
-    fn note_outcome(&mut self, call: Call, outcome: Option<Outcome>) {
-        self.running_keys.remove(&call.number);
-        let Some(outcome) = outcome else { return };
+    /// Takes a call out of `running`.
+    fn note_outcome(&mut self, number: usize, outcome: Option<Outcome>) {
+        let Some((call, outcome)) = self.running.remove(&number).zip(outcome) else {
+            return;
+        };
         if let Some(waits) = outcome.waits() {
-            self.waiting.insert(call.number, waits.clone());
+            self.waiting.insert(number, (call, waits.clone()));
             return;
         }
 
         let journal = &self.cx.journal;
         let position = match (journal.state(&call.key), &outcome) {
-            (State::Ended(position, _), _) => position,
+            (State::Ended(position, recorded), _) => {
+                if let Recorded::Lost(cause) = &*recorded {
+                    self.lost.get_or_insert_with(|| cause.clone());
+                }
+                position
+            }
             // The journal leaves out an error after which a call could be repeated, but the script
             // is about to act on it.
             (_, Outcome::Failed(error)) => journal.end(&call.key, error.into()),
             _ => return,
         };
-        self.note_end(&call, position, outcome);
+        self.ended.insert(position, (number, outcome));
     }
+}
 
-    fn note_end(&mut self, call: &Call, position: u64, outcome: Outcome) {
-        if !call.is_read_only {
-            self.report.note_call(&call.name, &outcome);
-        }
-        self.ended.insert(position, (call.number, outcome));
-    }
+fn cannot_resume(cause: &str) -> Stop {
+    Stop::Failed(format!("it cannot be resumed: {cause}").into())
 }
 
 /// Adds to `target` what holds only for the calls of a script. A refusal is then recorded as the
@@ -319,7 +341,8 @@ fn guarded(target: Target, is_script: bool) -> Target {
         let inner = inner.clone();
         Box::pin(async move {
             if is_script {
-                return Outcome::Failed("a script cannot run another script".into());
+                let message = "a script cannot run another script";
+                return Outcome::Failed(ToolError::of(ErrorKind::Declined, message));
             }
             if let Some(budget) = &cx.delegation.call_budget
                 && let Err(error) = budget.count_call(&cx.journal).await

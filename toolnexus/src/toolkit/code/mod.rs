@@ -4,11 +4,13 @@
 //! view that listed `run_code`, as that call's caller, so it can do just what the model could have
 //! done one call at a time.
 //!
-//! The engine is in `support/script`. Here `calls` makes a script's calls and replays them,
-//! `report` writes what the model reads afterwards, and `typescript` what it reads before.
+//! The engine is in `support/script`. Here `run` admits a script, `calls` makes its calls and
+//! replays them, `report` writes what the model reads afterwards, and `typescript` what it reads
+//! before.
 
 mod calls;
 mod report;
+mod run;
 pub(super) mod typescript;
 
 use std::sync::Arc;
@@ -16,7 +18,6 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Toolkit;
-use super::search::unique_name;
 use crate::support::budget::{Budget, Resource};
 use crate::support::limits::Limits;
 use crate::tool::{FnTool, Source, Tool, ToolSpec};
@@ -35,6 +36,11 @@ fails.";
 
 const HOW_TO_SEARCH: &str = "Search for the tools that you need first, to see their declarations.";
 
+/// Returns the name of `run_code` in a view that has the tools `all`.
+pub(super) fn name_among(all: &[Arc<dyn Tool>]) -> String {
+    super::search::unique_name(RUN_CODE, all)
+}
+
 /// Makes `run_code` for a view that has the tools `all`, and lists `listed` of them.
 pub(super) fn tool(all: &[Arc<dyn Tool>], listed: &[Arc<dyn Tool>], max_chars: usize) -> FnTool {
     let specs = listed.iter().map(|tool| tool.spec());
@@ -51,17 +57,18 @@ pub(super) fn tool(all: &[Arc<dyn Tool>], listed: &[Arc<dyn Tool>], max_chars: u
         "properties": {
             "code": {
                 "type": "string",
-                "description": "The body of an async function. `return` the result.",
+                "description": "The body of an async function, in plain JavaScript with no types. \
+                                `return` the result.",
             },
         },
         "required": ["code"],
     });
-    let spec = ToolSpec::new(unique_name(RUN_CODE, all), paragraphs.join("\n\n"))
+    let spec = ToolSpec::new(name_among(all), paragraphs.join("\n\n"))
         .with_input_schema(schema)
         .with_source(Source::Code)
         .durable();
     FnTool::new(spec, async |arguments, cx| {
-        calls::run(arguments.take("code")?, cx).await
+        run::run(arguments.take("code")?, cx).await
     })
 }
 

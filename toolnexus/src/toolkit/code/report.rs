@@ -1,100 +1,103 @@
 //! Writes the result or the error of a script, for a model that may have to mend it.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use crate::support::messages::{clip, quoted};
-use crate::support::script::Failure;
-use crate::tool::{ErrorKind, Outcome, Output, ToolError};
+use crate::support::script::{Failure, FailureKind};
+use crate::tool::journal::Journal;
+use crate::tool::{Output, ToolError};
+use crate::toolkit::Toolkit;
 
 const MAX_QUOTED_CODE_CHARS: usize = 200;
-const NOTHING_RETURNED: &str = "The script has run, and has returned nothing.";
+const NOTHING_RETURNED: &str = "The script has run, and has returned nothing. The code is the body \
+    of a function, so only a `return` at its top level gives a result.";
 
-/// What is known of a script beside its result.
-pub(super) struct Report {
-    code: String,
-    /// How many calls of each tool may have had an effect.
-    effects: BTreeMap<String, usize>,
+/// What is known of a script beside how it has ended.
+pub(super) struct Report<'a> {
+    pub(super) code: &'a str,
+    pub(super) toolkit: &'a Toolkit,
+    pub(super) journal: &'a Journal,
+    /// What the keys of the script's calls start with.
+    pub(super) prefix: &'a str,
+    pub(super) log: String,
 }
 
-impl Report {
-    pub(super) fn new(code: String) -> Self {
-        Self {
-            code,
-            effects: BTreeMap::new(),
-        }
-    }
-
-    /// Notes the outcome of a call of a tool that is not read-only.
-    pub(super) fn note_call(&mut self, tool: &str, outcome: &Outcome) {
-        let may_have_had_effect = match outcome {
-            Outcome::Failed(error) => matches!(
-                error.kind(),
-                ErrorKind::Timeout | ErrorKind::Cancelled | ErrorKind::OutcomeUnknown
-            ),
-            _ => true,
+impl Report<'_> {
+    /// Returns the result of a script that has returned `value`.
+    pub(super) fn returned(
+        &self,
+        value: Option<Value>,
+        unhandled: &[Failure],
+    ) -> Result<Output, ToolError> {
+        let Some(value) = value else {
+            // This is how a script ends that calls its own `main()` without an `await`.
+            return match unhandled.first() {
+                Some(failure) => Err(self.error(failure)),
+                None => Ok(self.with_effects_and_log(NOTHING_RETURNED).into()),
+            };
         };
-        if may_have_had_effect {
-            *self.effects.entry(tool.to_owned()).or_default() += 1;
-        }
-    }
 
-    /// Returns the result of a script. Its `log` is shown only in place of a missing `value`.
-    pub(super) fn output(&self, value: Option<Value>, unhandled: &[Failure], log: &str) -> Output {
-        let mut output = match value {
-            Some(value) => Output::from_value(value),
-            None => with_log(NOTHING_RETURNED.to_owned(), log).into(),
-        };
+        let mut output = Output::from_value(value);
         for failure in unhandled {
-            let note = format!("The script did not catch an error{}", self.locate(failure));
+            let note = format!("The script did not catch an error{}", self.explain(failure));
             output = output.with(note.into());
         }
-        output
+        Ok(output)
     }
 
-    pub(super) fn error(&self, failure: &Failure, log: &str) -> ToolError {
-        let message = format!("the script failed{}", self.locate(failure));
-        ToolError::new(with_log(self.with_effects(message), log))
-    }
-
-    /// Returns the error of a replay that has not come to `what`, which an earlier run did.
-    pub(super) fn divergence(&self, what: &str) -> ToolError {
-        ToolError::new(self.with_effects(format!(
-            "the script could not be resumed, since it ran differently than before and did not \
-             come to {what}; the list of tools or the time zone may have changed"
-        )))
+    pub(super) fn error(&self, failure: &Failure) -> ToolError {
+        let message = format!("the script failed{}", self.explain(failure));
+        ToolError::new(self.with_effects_and_log(&message))
     }
 
     /// Returns the end of a sentence that says where a failure is, and what.
-    fn locate(&self, failure: &Failure) -> String {
-        let cause = &failure.cause;
+    fn explain(&self, failure: &Failure) -> String {
+        let mut cause = failure.cause.clone();
+        if let Some(hint) = self.hint(failure) {
+            cause = format!("{cause}; {hint}");
+        }
+
         // What is left open in the code is found in the line that closes its function.
         let lines = self.code.lines().take(failure.line.unwrap_or(0));
         let Some((index, text)) = lines.enumerate().last() else {
             return format!(": {cause}");
         };
+        let at = match failure.kind {
+            FailureKind::Limit | FailureKind::Busy => "at or after",
+            FailureKind::Syntax | FailureKind::Error => "at",
+        };
         let number = index + 1;
         let text = clip(text.trim(), MAX_QUOTED_CODE_CHARS);
-        let at = if failure.is_stop { "at or after" } else { "at" };
         format!(" {at} line {number}: {cause}\n{number} | {text}")
     }
 
-    /// Adds the calls that a mended script would make a second time.
-    fn with_effects(&self, message: String) -> String {
-        if self.effects.is_empty() {
+    /// Names the usual mistakes of a model for which the engine's own message is no help.
+    fn hint(&self, failure: &Failure) -> Option<String> {
+        let cause = &failure.cause;
+        let undefined = cause.strip_prefix("ReferenceError: ");
+        let undefined = undefined.and_then(|rest| rest.strip_suffix(" is not defined"));
+        if let Some(name) = undefined.filter(|name| self.toolkit.get(name).is_some()) {
+            return Some(format!("write {}", quoted(&format!("tools.{name}"))));
+        }
+
+        let is_past_the_end = failure.line > Some(self.code.split('\n').count());
+        let hint = match failure.kind {
+            _ if self.code.trim_start().starts_with("```") => "leave out the Markdown fence",
+            FailureKind::Syntax if is_past_the_end => "a bracket is left open",
+            FailureKind::Syntax => "the code must be plain JavaScript, with no types or imports",
+            _ if cause == "SyntaxError: unexpected token: 'object'" => {
+                "`JSON.parse` was given an object, or a promise that lacks its `await`"
+            }
+            _ => return None,
+        };
+        Some(hint.to_owned())
+    }
+
+    fn with_effects_and_log(&self, message: &str) -> String {
+        let message = self.journal.with_effects(message, self.prefix);
+        if self.log.is_empty() {
             return message;
         }
-        let count = |(tool, calls): (&String, &usize)| format!("{calls} of {}", quoted(tool));
-        let counts: Vec<_> = self.effects.iter().map(count).collect();
-        let counts = counts.join(", ");
-        format!("{message}\n\nThese calls have been made, and are not undone: {counts}.")
+        format!("{message}\n\nIt logged:\n{}", self.log.trim_end())
     }
-}
-
-fn with_log(message: String, log: &str) -> String {
-    if log.is_empty() {
-        return message;
-    }
-    format!("{message}\n\nIt logged:\n{}", log.trim_end())
 }
