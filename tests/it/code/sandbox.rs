@@ -128,7 +128,8 @@ async fn endless_work_is_stopped_whatever_catches_its_error() {
         "while (true) try { Promise.all({ [Symbol.iterator]() { while (true) {} } }) } catch {}",
         "while (true) try { (async function* () { while (true) {} })().next() } catch {}",
         "const iterator = { next: () => ({}), return() { while (true) {} } };
-        while (true) try { for (const _ of { [Symbol.iterator]: () => iterator }) throw 1 } catch {}",
+        const iterable = { [Symbol.iterator]: () => iterator };
+        while (true) try { for (const _ of iterable) throw 1 } catch {}",
         "while (true) try { await { then() { while (true) {} } } } catch {}",
         "while (true) await null",
         "const again = () => { Promise.resolve().then(again, again) }; again()",
@@ -215,7 +216,8 @@ async fn the_engine_survives_running_out_of_memory_at_any_point() {
     for work in WORK.repeat(8) {
         let ballast = random.usize(..MIB / 2);
         let code = format!(
-            "const all = [new ArrayBuffer({ballast})]; while (true) try {{ all.push({work}) }} catch {{}}"
+            "const all = [new ArrayBuffer({ballast})];
+            while (true) try {{ all.push({work}) }} catch {{}}"
         );
 
         assert_stopped(&toolkit, "scriptMemoryBytes", &[&code]).await;
@@ -274,12 +276,19 @@ async fn long_chains_that_the_engine_would_follow_without_checking_its_stack_are
         (
             "const links = new WeakMap();
             let first = Symbol();
-            for (let i = 0; i < 2e5; i++) { const next = Symbol(); links.set(next, first); first = next }
+            for (let i = 0; i < 2e5; i++) {
+                const next = Symbol();
+                links.set(next, first);
+                first = next;
+            }
             first = null;
             return 'freed'",
             "freed",
         ),
-        ("let list; for (let i = 0; i < 3e5; i++) list = [list]; return 'freed'", "freed"),
+        (
+            "let list; for (let i = 0; i < 3e5; i++) list = [list]; return 'freed'",
+            "freed",
+        ),
         ("return typeof Proxy", "undefined"),
     ] {
         assert_eq!(result(&toolkit, code).await, expected);

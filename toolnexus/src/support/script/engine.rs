@@ -11,10 +11,13 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::guard::Guard;
 use super::host::{Host, parse};
-use super::{Failure, FailureKind, Input, Reply, Returned, State, Step, runtime};
+use super::runtime::{OwnModule, new_context};
+use super::{Failure, FailureKind, Input, Reply, Returned, State, Step};
 use crate::support::messages::clip;
 
-const PRELUDE: &str = include_str!("prelude.js");
+static PRELUDE: OwnModule = OwnModule::new("<prelude>", include_str!("prelude.js"));
+static RESTRICT: OwnModule = OwnModule::new("<restrict>", include_str!("restrict.js"));
+
 /// The name of the script's code in a stack trace.
 const FILE_NAME: &str = "<script>";
 const COMPILED_HOOK: &str = "is compiled";
@@ -31,7 +34,7 @@ pub(super) fn run(
     inputs: &Receiver<Input>,
     steps: &UnboundedSender<Step>,
 ) -> State {
-    let context = match runtime::new_context(&host.guard) {
+    let context = match new_context(&host.guard) {
         Ok(context) => context,
         Err(error) => return not_started(&error),
     };
@@ -71,8 +74,9 @@ struct Engine<'js> {
 
 impl<'js> Engine<'js> {
     fn new(host: &Arc<Host>, js: Ctx<'js>) -> rquickjs::Result<Self> {
-        let set_up: Function<'js> = js.eval(PRELUDE)?;
+        let set_up: Function<'js> = PRELUDE.run(&js)?.get("default")?;
         let prelude: Object<'js> = set_up.call((host.functions(&js)?,))?;
+        RESTRICT.run(&js)?;
         js.store_userdata(prelude.get::<_, Function<'js>>("noteRejection")?)?;
         Ok(Self {
             host: host.clone(),

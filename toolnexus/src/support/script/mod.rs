@@ -14,6 +14,7 @@
 //! |---|---|
 //! | `engine` | The thread: it runs the steps, and turns exceptions into failures |
 //! | `host`, `prelude.js` | What a script can use: `tools`, `console` and the time |
+//! | `restrict.js` | What it cannot use of the language |
 //! | `guard` | The limits, and the decision to stop a script |
 //! | `runtime` | QuickJS under a guard, with all the `unsafe` code that this takes |
 //! | `readings`, `log` | The times that a script has read, and the lines that it has logged |

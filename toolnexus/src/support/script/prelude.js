@@ -1,5 +1,4 @@
-// Sets up the global objects of a script, and returns the functions that `engine.rs` calls. It is
-// compiled for every script, so it should stay short.
+// Sets up the global objects of a script, and returns the functions that `engine.rs` calls.
 
 /// <reference lib="esnext.iterator" />
 
@@ -13,52 +12,19 @@
  */
 
 /** @param {Host} host */
-(host) => {
+export default (host) => {
   const { parse, stringify, rawJSON } = /** @type {any} */ (JSON);
-  const { apply, construct, deleteProperty } = Reflect;
 
-  // What would differ in a replay is replaced or removed.
+  // The time and the random numbers come from the host, which gives a replay the same.
   const NativeDate = Date;
   const ReplayedDate = new Proxy(NativeDate, {
     apply: () => new NativeDate(host.now()).toString(),
-    construct: (target, args, as) => construct(target, args.length ? args : [host.now()], as),
+    construct: (target, args, as) =>
+      Reflect.construct(target, args.length ? args : [host.now()], as),
   });
   NativeDate.now = host.now;
   NativeDate.prototype.constructor = ReplayedDate;
   Math.random = host.random;
-  for (const name of ["Atomics", "FinalizationRegistry", "SharedArrayBuffer", "WeakRef"]) deleteProperty(globalThis, name);
-  // This would run code within the making of the error that stops a script.
-  deleteProperty(Error, "prepareStackTrace");
-
-  // QuickJS follows some chains by recursion, and does not check its stack on the way: those of iterators, of bound
-  // functions, of proxies, and of symbols in weak collections. A long one would end the process. So the first two get a
-  // link in JavaScript, whose call is checked, and the others are replaced or removed below.
-  for (const iterator of [[].values().drop(0), Iterator.from({ next: () => ({ value: 0 }) })]) {
-    const prototype = Object.getPrototypeOf(iterator);
-    for (const name of ["next", "return"]) {
-      const method = prototype[name];
-      prototype[name] = function () {
-        return apply(method, this, []);
-      };
-    }
-  }
-  /** @type {(this: Function, self: unknown, ...first: unknown[]) => Function} */
-  Function.prototype.bind = function (self, ...first) {
-    const target = this;
-    return function (/** @type {unknown[]} */ ...rest) {
-      return new.target ? construct(target, [...first, ...rest]) : apply(target, self, [...first, ...rest]);
-    };
-  };
-
-  // The compiler must not run once memory may be refused to it.
-  deleteProperty(globalThis, "eval");
-  function Refused() {
-    throw new EvalError("a script cannot compile code");
-  }
-  Refused.prototype = Function.prototype;
-  for (const kind of [function () {}, async function () {}, function* () {}, async function* () {}]) {
-    Object.defineProperty(Object.getPrototypeOf(kind), "constructor", { value: Refused });
-  }
 
   const lacksAwait = () => {
     throw new TypeError("a promise is not data; an `await` is missing");
@@ -68,14 +34,21 @@
   // An integer that a number cannot hold, such as a 64-bit id, is a bigint both ways.
   /** @this {bigint} */
   function toJSON() {
-    if (this < -(2n ** 63n) || this >= 2n ** 64n) throw new RangeError("a bigint beyond 64 bits must be sent as a string");
+    if (this < -(2n ** 63n) || this >= 2n ** 64n)
+      throw new RangeError("a bigint beyond 64 bits must be sent as a string");
     return rawJSON(String(this));
   }
-  Object.defineProperty(BigInt.prototype, "toJSON", { value: toJSON, configurable: true, writable: true });
+  Object.defineProperty(BigInt.prototype, "toJSON", {
+    value: toJSON,
+    configurable: true,
+    writable: true,
+  });
 
   /** @type {(key: string, value: unknown, context: { source: string }) => unknown} */
   const keepDigits = (_, value, { source }) =>
-    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source)
+      ? BigInt(source)
+      : value;
 
   /**
    * Converts what JSON would silently turn into `{}`.
@@ -94,14 +67,17 @@
    * @type {(key: string, value: unknown) => unknown}
    */
   const toArgument = (key, value) => {
-    if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError(`the argument \`${key}\` is ${value}`);
+    if (typeof value === "number" && !Number.isFinite(value))
+      throw new TypeError(`the argument \`${key}\` is ${value}`);
     return toData(key, value);
   };
 
   /** @type {(value: unknown) => string} */
   const show = (value) => {
     try {
-      return typeof value === "object" && !(value instanceof Error) ? stringify(value, toData) : String(value);
+      return typeof value === "object" && !(value instanceof Error)
+        ? stringify(value, toData)
+        : String(value);
     } catch {
       return Object.prototype.toString.call(value);
     }
@@ -130,11 +106,16 @@
   const tools = new Proxy(
     {},
     {
-      get: (_, name) => (typeof name === "symbol" || name === "then" || name === "toJSON" ? undefined : callerOf(name)),
+      get: (_, name) =>
+        typeof name === "symbol" || name === "then" || name === "toJSON"
+          ? undefined
+          : callerOf(name),
       has: (_, name) => (names ??= new Set(host.names())).has(String(name)),
       ownKeys: () => [...(names ??= new Set(host.names()))],
       getOwnPropertyDescriptor: (_, name) =>
-        name in tools ? { value: callerOf(String(name)), enumerable: true, configurable: true } : undefined,
+        name in tools
+          ? { value: callerOf(String(name)), enumerable: true, configurable: true }
+          : undefined,
     },
   );
 
@@ -143,11 +124,7 @@
     console: new Proxy({}, { get: () => log }),
     performance: { now: host.now },
     Date: ReplayedDate,
-    Function: Refused,
-    WeakMap: Map,
-    WeakSet: Set,
   });
-  deleteProperty(globalThis, "Proxy");
 
   return {
     /** @type {(code: () => unknown) => Promise<string | undefined>} */
@@ -155,26 +132,34 @@
 
     /** @type {(number: number, text: string, isJson: boolean) => void} */
     resolve(number, text, isJson) {
-      calls.get(number)?.resolve(isJson ? parse(text, /\d{16}/.test(text) ? keepDigits : undefined) : text);
+      calls
+        .get(number)
+        ?.resolve(isJson ? parse(text, /\d{16}/.test(text) ? keepDigits : undefined) : text);
       calls.delete(number);
     },
 
     /** @type {(number: number, kind: string, message: string) => void} */
     reject(number, kind, message) {
       const call = calls.get(number);
-      call?.reject(Object.assign(call.error, { name: "ToolError", message, tool: call.tool, kind }));
+      call?.reject(
+        Object.assign(call.error, { name: "ToolError", message, tool: call.tool, kind }),
+      );
       calls.delete(number);
     },
 
     /** @type {(promise: unknown, reason: unknown, isHandled: boolean) => unknown} */
-    noteRejection: (promise, reason, isHandled) => (isHandled ? rejections.delete(promise) : rejections.set(promise, reason)),
+    noteRejection: (promise, reason, isHandled) =>
+      isHandled ? rejections.delete(promise) : rejections.set(promise, reason),
 
     /** @type {(most: number) => unknown[]} */
     unhandled: (most) => [...rejections.values()].slice(0, most),
 
     /** @type {(thrown: any) => [cause: string, stack: string]} */
     describe(thrown) {
-      const cause = thrown?.name === "ToolError" ? `\`${thrown.tool}\` failed: ${thrown.message}` : show(thrown);
+      const cause =
+        thrown?.name === "ToolError"
+          ? `\`${thrown.tool}\` failed: ${thrown.message}`
+          : show(thrown);
       return [cause.toWellFormed(), String(thrown?.stack).toWellFormed()];
     },
   };

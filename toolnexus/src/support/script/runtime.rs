@@ -1,4 +1,4 @@
-//! Creates a QuickJS runtime that obeys a [`Guard`].
+//! Creates a QuickJS runtime that obeys a [`Guard`], and loads our own JavaScript into it.
 //!
 //! The engine's own limits are not enough, and what replaces them needs `unsafe`:
 //!
@@ -7,16 +7,19 @@
 //!   runtime therefore gets an allocator of ours.
 //! - A few built-in functions, such as the constructor of `Promise`, catch even that error. A
 //!   script that survives it loses its stack, so that it can no longer call any function.
+//!
+//! So does loading bytecode, without which compiling our own code is half of a script's start.
 
-#![expect(unsafe_code, reason = "rquickjs has no safe form of either")]
+#![expect(unsafe_code, reason = "rquickjs has no safe form of these")]
 
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use rquickjs::allocator::{Allocator, RustAllocator};
-use rquickjs::{Context, Runtime, qjs};
+use rquickjs::module::{Evaluated, WriteOptions};
+use rquickjs::{Context, Ctx, Module, Runtime, qjs};
 
 use super::guard::Guard;
 
@@ -48,6 +51,45 @@ pub(super) fn new_context(guard: &Arc<Guard>) -> rquickjs::Result<Context> {
         true
     })));
     Ok(context)
+}
+
+/// One of our own JavaScript modules, which is compiled once for the whole process.
+pub(super) struct OwnModule {
+    name: &'static str,
+    source: &'static str,
+    bytecode: OnceLock<Vec<u8>>,
+}
+
+impl OwnModule {
+    pub(super) const fn new(name: &'static str, source: &'static str) -> Self {
+        Self {
+            name,
+            source,
+            bytecode: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn run<'js>(
+        &'static self,
+        js: &Ctx<'js>,
+    ) -> rquickjs::Result<Module<'js, Evaluated>> {
+        let module = match self.bytecode.get() {
+            // SAFETY: This same engine has written the bytecode, which is never changed or freed.
+            Some(bytecode) => unsafe { Module::load(js.clone(), bytecode) }?,
+            None => {
+                let module = Module::declare(js.clone(), self.name, self.source)?;
+                let options = WriteOptions {
+                    strip_source: true,
+                    ..WriteOptions::default()
+                };
+                let _ = self.bytecode.set(module.write(options)?);
+                module
+            }
+        };
+        let (module, running) = module.eval()?;
+        running.finish::<()>()?;
+        Ok(module)
+    }
 }
 
 /// The memory of one runtime.
