@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use reqwest::Url;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use toolnexus::a2a::TaskState;
+use toolnexus::a2a::{Client, TaskState};
 use toolnexus::{Message, json};
 
 use super::cluster::{Cluster, Replica, answer, recall, settled, submit};
@@ -73,24 +73,41 @@ async fn postgres_behind_pgbouncer_serves_two_replicas() {
     wait_for_readiness(&first, 200).await;
 }
 
+/// Makes the database `name` read-only, and waits until `replica` has connected to it again.
+async fn make_read_only(name: &str, replica: &Replica) {
+    let admin = format!("{}/postgres", variable("POSTGRES"));
+    let alter = format!("ALTER DATABASE {name} SET default_transaction_read_only = on");
+    execute(&admin, &alter).await;
+    let cut =
+        format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'");
+    execute(&admin, &cut).await;
+    replica.log.wait_for(&["the database is back"]).await;
+}
+
+/// Lets new connections write to the database `name`. Those that are open stay read-only for good.
+async fn make_writable(name: &str) {
+    let admin = format!("{}/postgres", variable("POSTGRES"));
+    let alter = format!("ALTER DATABASE {name} RESET default_transaction_read_only");
+    execute(&admin, &alter).await;
+}
+
+/// Sends enough messages at once to use every connection of the replica's pool.
+async fn assert_completes_many_at_once(courier: &Client) {
+    for sent in join_all((0..20).map(|job| courier.send(format!("after {job}")))).await {
+        assert_eq!(task(sent).state(), TaskState::Completed);
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL; run tests/interop/postgres"]
 async fn postgres_that_is_read_only_is_not_ready_and_recovers() {
     let url = create_postgres("frozen").await;
-    let admin = format!("{}/postgres", variable("POSTGRES"));
     let cluster = Cluster::new(&url, json!({})).await;
     let replica = cluster.start_replica().await;
     let courier = replica.agent("courier").await;
     let before = task(courier.send("before").await);
 
-    execute(
-        &admin,
-        "ALTER DATABASE frozen SET default_transaction_read_only = on",
-    )
-    .await;
-    let cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'frozen'";
-    execute(&admin, cut).await;
-    replica.log.wait_for(&["the database is back"]).await;
+    make_read_only("frozen", &replica).await;
 
     assert_eq!(
         courier.task(&before.id).await.unwrap().state(),
@@ -102,16 +119,33 @@ async fn postgres_that_is_read_only_is_not_ready_and_recovers() {
     );
     wait_for_readiness(&replica, 503).await;
 
-    // The connections that are open stay read-only for good.
-    execute(
-        &admin,
-        "ALTER DATABASE frozen RESET default_transaction_read_only",
-    )
-    .await;
+    make_writable("frozen").await;
     wait_for_readiness(&replica, 200).await;
-    for sent in join_all((0..20).map(|job| courier.send(format!("after {job}")))).await {
-        assert_eq!(task(sent).state(), TaskState::Completed);
+    assert_completes_many_at_once(&courier).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; run tests/interop/postgres"]
+async fn postgres_that_is_writable_again_takes_every_write_though_read_only_connections_are_open() {
+    let mut url = Url::parse(&create_postgres("thawed").await).unwrap();
+    // The old pool must be closed before the new one can open, since the docs ask for no more.
+    let owner = "CREATE ROLE thawed LOGIN PASSWORD 'thawed' CONNECTION LIMIT 11;
+                 ALTER DATABASE thawed OWNER TO thawed";
+    execute(url.as_str(), owner).await;
+    url.set_username("thawed").unwrap();
+    url.set_password(Some("thawed")).unwrap();
+    let cluster = Cluster::new(url.as_str(), json!({})).await;
+    let replica = cluster.start_replica().await;
+    let courier = replica.agent("courier").await;
+    let before = task(courier.send("before").await);
+    make_read_only("thawed", &replica).await;
+    for read in join_all((0..100).map(|_| courier.task(&before.id))).await {
+        assert_eq!(read.unwrap().state(), TaskState::Completed);
     }
+
+    make_writable("thawed").await;
+
+    assert_completes_many_at_once(&courier).await;
 }
 
 #[tokio::test]

@@ -28,7 +28,7 @@ use crate::wire::a2a::{Message, Role, TaskState, TaskStatus};
 
 /// The pause between attempts while the store is down.
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
-/// How often a failed append is retried. With [`RETRY_PAUSE`], that is five minutes.
+/// How often a failed append is retried. With [`RETRY_PAUSE`], that is at least five minutes.
 pub(super) const MAX_RETRIES: usize = 1200;
 /// How long a writer is idle before it looks for what others have written. It is also the shortest
 /// time between two such reads.

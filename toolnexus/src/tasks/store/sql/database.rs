@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::statement::{Argument, Row, STATEMENT_TIMEOUT};
+use super::turns::Turns;
 use super::wakeups::Wakeups;
 use crate::support::budget::{Budget, CallerName};
 use crate::support::error::StoreError;
@@ -76,16 +77,16 @@ impl Database {
         sql: &'static str,
         arguments: Vec<Argument>,
     ) -> Result<Vec<Row>, StoreError> {
+        let turns = Turns(caller.is_some().then(|| self.turns.account(caller)));
         let running = async {
-            let _turn = match caller {
-                Some(_) => Some(self.turns.account(caller).reserve(1).await),
-                None => None,
-            };
             match &self.engine {
                 #[cfg(feature = "sqlite")]
-                Engine::Sqlite(sqlite) => sqlite.run(sql, arguments).await,
+                Engine::Sqlite(sqlite) => {
+                    let _turn = turns.take().await;
+                    sqlite.run(sql, arguments).await
+                }
                 #[cfg(feature = "postgres")]
-                Engine::Postgres(postgres) => postgres.run(sql, arguments).await,
+                Engine::Postgres(postgres) => postgres.run(sql, &arguments, &turns).await,
             }
         };
         match tokio::time::timeout(STATEMENT_TIMEOUT, running).await {

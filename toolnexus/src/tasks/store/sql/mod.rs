@@ -23,6 +23,7 @@ mod sqlite;
 mod statement;
 mod tasks;
 mod timers;
+mod turns;
 mod values;
 mod wakeups;
 mod webhooks;

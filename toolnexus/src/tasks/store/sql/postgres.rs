@@ -11,7 +11,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt as _;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgListener, PgPool, PgPoolOptions};
 use sqlx::{ConnectOptions as _, Connection as _, Executor as _};
 use tokio::sync::{Notify, mpsc, watch};
@@ -20,6 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::migrations::migrate;
 use super::statement::{Argument, Dialect, Row, STATEMENT_TIMEOUT, expand, fetch};
+use super::turns::Turns;
 use super::wakeups::Wakeups;
 use crate::support::error::StoreError;
 
@@ -116,7 +116,7 @@ const NOTIFICATION_PAUSE: Duration = Duration::from_millis(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long it may take to connect, which for a database that wakes on demand is several seconds.
 const CONNECT_TIMEOUT: Duration = STATEMENT_TIMEOUT;
-/// How long a pool is kept after it has found the database read-only.
+/// The least time between one new pool and the next, while the database is read-only.
 const READ_ONLY_PAUSE: Duration = Duration::from_secs(1);
 /// The error code of a write to a standby, or to a database that has been made read-only.
 const READ_ONLY: &str = "25006";
@@ -126,15 +126,34 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 ///
 /// Each outage ends with a new pool, since a connection to an address that no longer answers would
 /// keep its place in the old one.
-type PoolStatus = Result<PgPool, String>;
+type PoolStatus = Result<Arc<Pool>, String>;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// The connections on which statements run.
+struct Pool {
+    connections: PgPool,
+    /// Notified when one of them has refused a write as read-only.
+    found_read_only: Notify,
+}
+
+impl Pool {
+    fn new(options: &PgConnectOptions) -> Arc<Self> {
+        Arc::new(Self {
+            connections: new_pool(options, POOL_SIZE),
+            found_read_only: Notify::new(),
+        })
+    }
+}
+
+fn is_read_only(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.is_some_and(|code| code == READ_ONLY)
+}
 
 pub(super) struct Postgres {
     pool: watch::Receiver<PoolStatus>,
     /// The ids of changed tasks, to be announced to the other replicas.
     changed: mpsc::Sender<String>,
-    /// Notified when a write has been refused as read-only.
-    found_read_only: Arc<Notify>,
     _listening: AbortOnDropHandle<Infallible>,
 }
 
@@ -149,16 +168,13 @@ impl Postgres {
         let options = options.disable_statement_logging().extra_float_digits(None);
         migrate_schema(&options).await?;
 
-        let (status, pool) = watch::channel(Ok(new_pool(&options, POOL_SIZE)));
-        let found_read_only = Arc::new(Notify::new());
-        let listening = keep_listening(options, wakeups.clone(), status, found_read_only.clone());
-        let listening = tokio::spawn(listening);
+        let (status, pool) = watch::channel(Ok(Pool::new(&options)));
+        let listening = tokio::spawn(keep_listening(options, wakeups.clone(), status));
         let (changed, unannounced) = mpsc::channel(MAX_UNANNOUNCED);
         tokio::spawn(send_notifications(pool.clone(), unannounced));
         Ok(Self {
             pool,
             changed,
-            found_read_only,
             _listening: AbortOnDropHandle::new(listening),
         })
     }
@@ -174,30 +190,47 @@ impl Postgres {
     pub(super) async fn run(
         &self,
         sql: &str,
-        arguments: Vec<Argument>,
+        arguments: &[Argument],
+        turns: &Turns,
     ) -> Result<Vec<Row>, StoreError> {
         let mut status = self.pool.clone();
-        let pool = status
-            .borrow_and_update()
-            .clone()
-            .map_err(StoreError::new)?;
         let outage = async {
             let failed = status.wait_for(Result::is_err).await.ok()?;
             failed.clone().err()
         };
-        let rows = tokio::select! {
-            biased;
-            Some(cause) = outage => return Err(StoreError::new(cause)),
-            rows = async { fetch!(&pool, expand(DIALECT, sql), arguments) } => rows,
-        };
-
-        rows.map_err(|error| {
-            let code = error.as_database_error().and_then(|error| error.code());
-            if code.is_some_and(|code| code == READ_ONLY) {
-                self.found_read_only.notify_one();
+        let rows = async {
+            let mut pools = self.pool.clone();
+            pools.mark_unchanged();
+            let rows = self.attempt(sql, arguments, turns).await;
+            // A connection stays read-only once the database takes writes again, also beside newer
+            // ones in its pool. The refusal has changed nothing, so the next pool may be asked.
+            if rows.as_ref().is_err_and(is_read_only) && pools.changed().await.is_ok() {
+                return self.attempt(sql, arguments, turns).await;
             }
-            StoreError::new(error)
-        })
+            rows
+        };
+        tokio::select! {
+            biased;
+            Some(cause) = outage => Err(StoreError::new(cause)),
+            rows = rows => rows.map_err(StoreError::new),
+        }
+    }
+
+    /// Runs a statement on the present pool. It holds the caller's turn and the pool only while it
+    /// runs, so a write that waits for the next pool delays no read and keeps no connection open.
+    async fn attempt(
+        &self,
+        sql: &str,
+        arguments: &[Argument],
+        turns: &Turns,
+    ) -> Result<Vec<Row>, sqlx::Error> {
+        let _turn = turns.take().await;
+        let pool = self.pool.borrow().clone().map_err(std::io::Error::other)?;
+        let rows = fetch!(&pool.connections, expand(DIALECT, sql), arguments);
+        if rows.as_ref().is_err_and(is_read_only) {
+            pool.found_read_only.notify_one();
+        }
+        rows
     }
 }
 
@@ -270,7 +303,7 @@ async fn send_notifications(
         let notify = sqlx::query("SELECT pg_notify('toolnexus', $1)").bind(ids.join(" "));
         let pool = status.borrow().clone();
         if let Ok(pool) = pool {
-            let _ = timeout(PING_TIMEOUT, notify.execute(&pool)).await;
+            let _ = timeout(PING_TIMEOUT, notify.execute(&pool.connections)).await;
         }
         ids.clear();
         sleep(NOTIFICATION_PAUSE).await;
@@ -286,11 +319,10 @@ async fn keep_listening(
     options: PgConnectOptions,
     wakeups: Arc<Wakeups>,
     status: watch::Sender<PoolStatus>,
-    found_read_only: Arc<Notify>,
 ) -> Infallible {
     loop {
-        match listen(&options, &wakeups, &status, &found_read_only).await {
-            Ok(()) => status.send_modify(|status| *status = Ok(new_pool(&options, POOL_SIZE))),
+        match listen(&options, &wakeups, &status).await {
+            Ok(()) => status.send_modify(|status| *status = Ok(Pool::new(&options))),
             Err(cause) => {
                 status.send_modify(|status| {
                     *status = Err(format!("the database cannot be reached: {cause}"));
@@ -307,29 +339,27 @@ async fn listen(
     options: &PgConnectOptions,
     wakeups: &Wakeups,
     status: &watch::Sender<PoolStatus>,
-    found_read_only: &Notify,
 ) -> Result<(), Failure> {
-    let pool = new_pool(options, 1);
-    let mut listener = timeout(CONNECT_TIMEOUT, PgListener::connect_with(&pool)).await??;
+    let own = new_pool(options, 1);
+    let mut listener = timeout(CONNECT_TIMEOUT, PgListener::connect_with(&own)).await??;
     listener.eager_reconnect(false);
     timeout(PING_TIMEOUT, listener.listen("toolnexus")).await??;
 
     if status.borrow().is_err() {
-        status.send_modify(|status| *status = Ok(new_pool(options, POOL_SIZE)));
+        status.send_modify(|status| *status = Ok(Pool::new(options)));
         tracing::info!("the database is back");
     }
     // Notifications that were sent while nothing was listening are lost.
     wakeups.wake_all();
 
-    let is_read_only = async {
-        // What was found before the pause may have been found by the pool before this one.
+    let pool = status.borrow().clone()?;
+    let found_read_only = async {
         sleep(READ_ONLY_PAUSE).await;
-        found_read_only.notified().now_or_never();
-        found_read_only.notified().await;
+        pool.found_read_only.notified().await;
     };
     tokio::select! {
         Err(failure) = pass_notifications_on(&mut listener, wakeups) => Err(failure),
-        () = is_read_only => Ok(()),
+        () = found_read_only => Ok(()),
     }
 }
 
