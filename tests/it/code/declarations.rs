@@ -141,6 +141,17 @@ async fn what_a_type_cannot_say_is_a_comment_or_unknown() {
 }
 
 #[tokio::test]
+async fn a_percent_encoded_reference_is_declared_as_what_it_leads_to() {
+    let reference = json!({ "$ref": "#/$defs/Id%3CUser%3E" });
+    let definitions = json!({ "Id<User>": { "type": "string" } });
+
+    assert_has(
+        declare("t", &reference, definitions).await,
+        &["{ it: string }"],
+    );
+}
+
+#[tokio::test]
 async fn a_schema_that_doubles_at_each_reference_has_a_declaration_of_bounded_size() {
     let level = |number: usize| {
         let next = json!({ "$ref": format!("#/$defs/{}", number + 1) });

@@ -272,6 +272,7 @@ async fn a_change_within_a_tuple_or_to_an_optional_enum_is_judged_by_what_it_all
         json!({ "type": "array", "prefixItems": [reference] }),
         json!({ "type": "object", "patternProperties": { "^a": reference } }),
         json!({ "allOf": [reference] }),
+        json!({ "$ref": "#/%24defs/T" }),
     ] {
         let with = |list: &Value| having(argument.clone(), colours(list.clone()));
 

@@ -119,18 +119,20 @@ async fn a_tool_that_is_taken_out_of_the_toolkit_keeps_its_preset() {
 
 #[tokio::test]
 async fn a_preset_is_removed_from_every_part_of_a_schema() {
-    let site = Site::with(json!({}), as_customer());
-    let schema =
-        json!({ "allOf": [{ "$ref": "#/$defs/all" }], "$defs": { "all": get()["inputSchema"] } });
-    site.define(json!([{ "name": "get", "inputSchema": schema }]));
-    let toolkit = site.toolkit().await;
+    for (name, reference) in [("all", "#/$defs/all"), ("All<T>", "#/$defs/All%3CT%3E")] {
+        let site = Site::with(json!({}), as_customer());
+        let definitions = json!({ name: get()["inputSchema"] });
+        let schema = json!({ "allOf": [{ "$ref": reference }], "$defs": definitions });
+        site.define(json!([{ "name": "get", "inputSchema": schema }]));
+        let toolkit = site.toolkit().await;
 
-    let tool = toolkit.get("customer").unwrap();
-    assert!(!tool.spec().input_schema().to_string().contains("org"));
-    assert_eq!(
-        seen(&toolkit, "customer", json!({ "id": 1 })).await["arguments"]["org"],
-        "acme"
-    );
+        let tool = toolkit.get("customer").unwrap();
+        assert!(!tool.spec().input_schema().to_string().contains("org"));
+        assert_eq!(
+            seen(&toolkit, "customer", json!({ "id": 1 })).await["arguments"]["org"],
+            "acme"
+        );
+    }
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::field::one_or_many;
 use crate::support::messages::quoted;
+use crate::support::schema::referent;
 
 /// From here on, a double stands for more than one integer.
 const FIRST_AMBIGUOUS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
@@ -109,9 +110,7 @@ fn has_type(root: &Value, path: &[Step<'_>], wanted: &str) -> bool {
             }
         }
 
-        let pointer = schema["$ref"].as_str().and_then(|to| to.strip_prefix('#'));
-        let target = pointer.and_then(|pointer| root.pointer(pointer));
-        pending.extend(target.map(|target| (target, path)));
+        pending.extend(referent(root, schema).map(|target| (target, path)));
         for keyword in ["allOf", "anyOf", "oneOf"] {
             if let Some(branches) = schema[keyword].as_array() {
                 pending.extend(branches.iter().take(MAX_STEPS).map(|branch| (branch, path)));

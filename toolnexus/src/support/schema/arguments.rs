@@ -6,6 +6,7 @@
 use serde_json::{Map, Value};
 
 use super::keywords::{extend_unique, items_of};
+use super::reference::local_pointer;
 
 /// The most parts that are followed, since a schema may be someone else's.
 const MAX_PARTS: usize = 256;
@@ -40,10 +41,10 @@ fn parts(root: &Value) -> Vec<String> {
             let branches = 0..items_of(&part[keyword]).len();
             pointers.extend(branches.map(|index| format!("{pointer}/{keyword}/{index}")));
         }
-        if let Some(target) = part["$ref"].as_str().and_then(|it| it.strip_prefix('#'))
-            && !pointers.iter().any(|known| known == target)
+        if let Some(target) = part["$ref"].as_str().and_then(local_pointer)
+            && !pointers.iter().any(|known| *known == target)
         {
-            pointers.push(target.to_owned());
+            pointers.push(target.into_owned());
         }
     }
     pointers.truncate(MAX_PARTS);

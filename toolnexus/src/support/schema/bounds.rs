@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use serde_json::{Number, Value};
 
 use super::keywords::items_of;
+use super::reference::referent;
 
 /// A keyword that bounds a number or a length.
 struct Rule {
@@ -116,9 +117,7 @@ fn check(root: &Value, schema: &Value, value: &Value) -> Result<(), OutOfBounds>
 /// The target of the `$ref` of `schema`. A target that is itself a reference is not followed, since
 /// references could form a cycle.
 fn reference_target<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
-    let pointer = schema["$ref"].as_str()?.strip_prefix('#')?;
-    root.pointer(pointer)
-        .filter(|target| target.get("$ref").is_none())
+    referent(root, schema).filter(|target| target.get("$ref").is_none())
 }
 
 /// The variant of an enum that `value` is, if exactly one could match.

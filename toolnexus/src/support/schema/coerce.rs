@@ -4,6 +4,7 @@
 use serde_json::Value;
 
 use super::keywords::items_of;
+use super::reference::resolve;
 use super::visit;
 use crate::support::memory::parse_uncounted;
 
@@ -228,7 +229,7 @@ pub(super) fn typed_alternatives<'a>(root: &'a Value, schema: &'a Value) -> Opti
         if schema.get("type").is_some() {
             typed.push(schema);
         } else if let Some(reference) = schema["$ref"].as_str() {
-            pending.push(root.pointer(reference.strip_prefix('#')?)?);
+            pending.push(resolve(root, reference)?);
         } else {
             let single_part = schema["allOf"].as_array().filter(|parts| parts.len() == 1);
             let branches = schema["anyOf"].as_array().or(schema["oneOf"].as_array());

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::arguments::{LOWER_BOUNDS, UPPER_BOUNDS};
 use super::coerce::has_type;
 use super::keywords::{items_of, merge};
+use super::reference::referent;
 use super::vocabulary::ANNOTATIONS;
 use crate::support::messages::quoted;
 
@@ -283,8 +284,7 @@ fn follow(root: &Value, schema: &Value) -> Value {
     let Some(reference) = keywords.shift_remove("$ref") else {
         return schema.clone();
     };
-    let pointer = reference.as_str().and_then(|it| it.strip_prefix('#'));
-    match pointer.and_then(|pointer| root.pointer(pointer)) {
+    match referent(root, schema) {
         Some(Value::Object(target)) => merge(&mut keywords, target.clone()),
         // It then counts as a keyword that is not understood.
         _ => drop(keywords.insert("unresolved $ref".into(), reference)),

@@ -4,9 +4,9 @@
 //! hundred bytes of recursive alternatives take exponential time. So the work is counted first, as
 //! if no alternative were ever skipped, and the count stops at its limit.
 
-use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use super::reference::{local_pointer, resolve};
 use super::visit::{DATA, visit};
 
 /// The most subschemas of a schema, which bounds how deep its compilation can go.
@@ -51,9 +51,10 @@ pub(crate) fn is_countable(schema: &Value) -> bool {
 }
 
 fn leads_to_a_subschema(reference: &str) -> bool {
-    let pointer = percent_decode_str(reference).decode_utf8_lossy();
-    let mut segments = pointer.split('/');
-    segments.next() == Some("#") && !segments.any(|segment| DATA.contains(&segment))
+    local_pointer(reference).is_some_and(|pointer| {
+        let mut segments = pointer.split('/');
+        segments.next() == Some("") && !segments.any(|segment| DATA.contains(&segment))
+    })
 }
 
 /// What it takes at most to validate one value.
@@ -86,10 +87,7 @@ impl Cost {
 
             let mut apply = |schema, value| self.add(root, schema, value, depth + 1);
             match keyword.as_str() {
-                "$ref" => {
-                    let pointer = percent_decode_str(argument.as_str()?.strip_prefix('#')?);
-                    apply(root.pointer(&pointer.decode_utf8().ok()?)?, value)?;
-                }
+                "$ref" => apply(resolve(root, argument.as_str()?)?, value)?,
                 "not" | "if" | "then" | "else" | "contentSchema" => apply(argument, value)?,
                 "allOf" | "anyOf" | "oneOf" | "dependencies" | "dependentSchemas" => {
                     children(argument).try_for_each(|schema| apply(schema, value))?;

@@ -1,9 +1,9 @@
 //! Replaces each `$ref` with its target, unless it is recursive or the schema would grow too large.
 
-use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
 use super::keywords::{children, merge};
+use super::reference::resolve;
 use crate::support::names::sanitize;
 
 /// How many schema nodes inlining may add. A few dozen definitions that each use the next one twice
@@ -106,9 +106,7 @@ impl Inliner<'_> {
 
     /// A copy of the target of a reference within this document.
     fn resolve(&self, reference: &str) -> Option<Value> {
-        let fragment = reference.strip_prefix('#')?;
-        let pointer = percent_decode_str(fragment).decode_utf8().ok()?;
-        self.root.pointer(&pointer).map(without_definitions)
+        resolve(self.root, reference).map(without_definitions)
     }
 
     /// Records a reference that is not inlined, and returns its unique name under `$defs`.

@@ -29,6 +29,7 @@ mod inline;
 mod keywords;
 mod portable;
 mod providers;
+mod reference;
 #[cfg(feature = "client")]
 mod strict;
 mod visit;
@@ -46,6 +47,8 @@ pub(crate) use inline::inline;
 pub(crate) use portable::Nulls;
 pub use providers::Dialect;
 pub(crate) use providers::{Adapted, adapt, alias};
+#[cfg(any(feature = "client", feature = "code"))]
+pub(crate) use reference::referent;
 #[cfg(feature = "client")]
 pub(crate) use strict::{strict_for_anthropic, strict_for_openai};
 pub(crate) use visit::visit;

@@ -6,6 +6,7 @@
 use serde_json::{Map, Value};
 
 use crate::support::json::to_json;
+use crate::support::schema::referent;
 use crate::tool::ToolSpec;
 
 const UNKNOWN: &str = "unknown";
@@ -161,7 +162,7 @@ impl<'a> Writer<'a> {
         // A value must meet every keyword of its schema.
         self.open.push(schema);
         let mut parts = vec![self.own_type(schema)];
-        if let Some(target) = self.referent(schema) {
+        if let Some(target) = referent(self.root, schema) {
             parts.push(self.write(target));
         }
         for keyword in ["anyOf", "oneOf"] {
@@ -174,11 +175,6 @@ impl<'a> Writer<'a> {
         }
         self.open.pop();
         Type::intersection(parts)
-    }
-
-    fn referent(&self, schema: &Value) -> Option<&'a Value> {
-        self.root
-            .pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
     }
 
     /// Returns the type that `const`, `enum` or `type` gives.
@@ -284,7 +280,7 @@ impl<'a> Writer<'a> {
 
     /// Returns the description of a property, and a tag for each constraint that its type lacks.
     fn describe(&self, property: &'a Value) -> String {
-        let referent = self.referent(property);
+        let referent = referent(self.root, property);
         let get = |keyword| property.get(keyword).or_else(|| referent?.get(keyword));
         let description = get("description").and_then(Value::as_str);
         let mut pieces = Vec::from_iter(description.map(str::to_owned));
