@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::index::{CallRecord, Operation};
 use super::{Journal, Recorded, State, Work};
 use crate::support::messages::quoted;
 use crate::tool::ErrorKind;
@@ -15,29 +16,22 @@ impl Journal {
     #[cfg(feature = "code")]
     pub(crate) fn operations_under(&self, prefix: &str) -> Vec<(String, Option<Work>)> {
         let index = self.log().index();
-        let record = index.calls.get(self.path());
-        let mut found = Vec::new();
-        for (key, operation) in record.iter().flat_map(|record| &record.operations) {
-            if key.starts_with(prefix) {
-                found.push((key.clone(), operation.work.clone()));
-            }
-        }
-        found
+        under(index.calls.get(self.path()), prefix)
+            .map(|(key, operation)| (key.clone(), operation.work.clone()))
+            .collect()
     }
 
     /// Adds a paragraph to `message` about the calls under `prefix` that are not safe to make
     /// again, if there are any. A model needs that before it runs a mended script.
     pub(crate) fn with_effects(&self, message: &str, prefix: &str) -> String {
         let index = self.log().index();
-        let record = index.calls.get(self.path());
         let mut counts = BTreeMap::<_, usize>::new();
-        for (key, operation) in record.iter().flat_map(|record| &record.operations) {
+        for (_, operation) in under(index.calls.get(self.path()), prefix) {
             if let Some(Work::Call {
                 name,
                 is_repeatable: false,
                 ..
             }) = &operation.work
-                && key.starts_with(prefix)
                 && let Some(ending) = describe_ending(&operation.state)
             {
                 *counts.entry((name, ending)).or_default() += 1;
@@ -53,6 +47,15 @@ impl Journal {
         }
         message
     }
+}
+
+/// Returns the operations of `record` whose keys start with `prefix`.
+fn under<'a>(
+    record: Option<&'a CallRecord>,
+    prefix: &'a str,
+) -> impl Iterator<Item = (&'a String, &'a Operation)> {
+    let operations = record.into_iter().flat_map(|record| &record.operations);
+    operations.filter(move |(key, _)| key.starts_with(prefix))
 }
 
 /// Says how a call has ended. Returns `None` if it was refused.
