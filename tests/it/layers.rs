@@ -26,7 +26,7 @@ const GROUPS: [&str; 14] = [
 
 /// The only files that may erase a type or downcast, each with its reason. None of them does so to
 /// reach a later folder.
-const MAY_ERASE_TYPES: [(&str, &str); 7] = [
+const MAY_ERASE_TYPES: [(&str, &str); 8] = [
     (
         "support/error/public.rs",
         "it looks at the causes of an error",
@@ -40,6 +40,10 @@ const MAY_ERASE_TYPES: [(&str, &str); 7] = [
     ("tool/error.rs", "it looks at the cause of a user's error"),
     ("serve/mcp/errors.rs", "it looks at the cause of an error"),
     ("support/net/client/body.rs", "a library boxes our error"),
+    (
+        "tasks/store/sql/postgres/appends.rs",
+        "a library boxes its error",
+    ),
 ];
 
 /// A file of the library, without its comments and its unit tests.
@@ -278,7 +282,7 @@ fn circles<'a>(folder: &'a str, library: &'a [SourceFile]) -> BTreeSet<(&'a str,
 }
 
 fn erases_a_type(file: &SourceFile) -> bool {
-    let downcasts = words(&file.code).any(|word| word.starts_with("downcast"));
+    let downcasts = words(&file.code).any(|word| word.contains("downcast"));
     let names_any = file.code.contains("dyn Any") || file.code.contains("any::Any");
     names_any || downcasts
 }

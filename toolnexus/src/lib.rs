@@ -51,7 +51,7 @@
 //! | `openapi` | no | tools from an OpenAPI document |
 //! | `builtins` | no | tools for files, a shell and the web |
 //! | `code` | no | code mode: scripts in JavaScript that call tools |
-//! | `sqlite`, `postgres` | no | a store that outlives the process; they need Rust 1.94 |
+//! | `sqlite`, `postgres` | no | a store that outlives the process; `postgres` needs Rust 1.94 |
 //! | `console` | no | the web console |
 //! | `otel` | no | traces over OTLP; implies `cli` |
 //! | `jwt` | no | callers known by a JWT |

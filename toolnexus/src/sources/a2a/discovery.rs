@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use headers::{Age, CacheControl, Date, Expires, HeaderMapExt as _};
+use reqwest::header::{AGE, CACHE_CONTROL, DATE};
 use reqwest::header::{ETAG, EXPIRES, HeaderMap, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use reqwest::{Method, Request, StatusCode};
 use serde_json::Value;
@@ -131,25 +131,31 @@ fn conditions(response: &HeaderMap) -> HeaderMap {
 
 /// How much longer a response is fresh, by section 4.2 of RFC 9111.
 fn lifetime(response: &HeaderMap) -> Option<Duration> {
-    let control = response.typed_get().unwrap_or_else(CacheControl::new);
-    let lifetime = if control.no_cache() || control.no_store() {
+    let text = |name| response.get(name)?.to_str().ok();
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    let seconds = |text: &str| text.trim_matches('"').parse().ok().map(Duration::from_secs);
+
+    let values = response.get_all(CACHE_CONTROL).iter();
+    let control = values.filter_map(|value| Some(value.to_str().ok()?.to_ascii_lowercase()));
+    let control = control.collect::<Vec<_>>().join(",");
+    let directives = || control.split(',').map(str::trim);
+
+    let lifetime = if directives().any(|name| matches!(name, "no-cache" | "no-store")) {
         Duration::ZERO
-    } else if let Some(max_age) = control.max_age() {
+    } else if let Some(max_age) = directives().find_map(|it| seconds(it.strip_prefix("max-age=")?))
+    {
         max_age
     } else if response.contains_key(EXPIRES) {
-        let date = response.typed_get::<Date>();
-        let now = date.map_or_else(SystemTime::now, SystemTime::from);
+        let now = date(DATE).unwrap_or_else(SystemTime::now);
         // A date that is invalid, such as `0`, stands for one in the past.
-        let expires = response
-            .typed_get::<Expires>()
-            .map_or(now, SystemTime::from);
+        let expires = date(EXPIRES).unwrap_or(now);
         expires.duration_since(now).unwrap_or_default()
     } else {
         return None;
     };
 
     // A cache on the way says how long it has held the response already.
-    let age = response.typed_get::<Age>().map(Duration::from);
+    let age = text(AGE).and_then(seconds);
     let remaining = lifetime.saturating_sub(age.unwrap_or_default());
     Some(remaining.min(MAX_LIFETIME))
 }

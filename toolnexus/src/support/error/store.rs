@@ -10,7 +10,7 @@ use crate::support::budget::Exhausted;
 pub struct StoreError(#[source] Box<dyn std::error::Error + Send + Sync>, Kind);
 
 /// What the code that gets a [`StoreError`] can do about it.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 enum Kind {
     /// The store may be in order again later.
     Outage,
@@ -32,6 +32,12 @@ impl StoreError {
 
     pub(crate) fn damaged(cause: String) -> Self {
         Self(cause.into(), Kind::Damage)
+    }
+
+    /// Returns an error with the same message, for another write that has shared the failure.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn copy(&self) -> Self {
+        Self(self.0.to_string().into(), self.1)
     }
 
     /// Returns the message of the limit that has been reached, if that is the cause.

@@ -93,7 +93,7 @@ impl AuditStore for SqlAudit {
         // Rows are deleted in small batches, so that no other writer waits long.
         let delete = "DELETE FROM toolnexus_audit WHERE (at, id) IN \
                       (SELECT at, id FROM toolnexus_audit WHERE at <= ({now} - $1) * 1000 \
-                       LIMIT 1000 {skip locked}) RETURNING at, ''";
+                       LIMIT 1000 {skip locked})";
         while self.0.try_write(delete, arguments![retention]).await? {}
         Ok(())
     }

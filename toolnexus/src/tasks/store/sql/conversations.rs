@@ -100,8 +100,7 @@ impl ConversationStore for SqlStore {
         let holder = new_id();
         let take = "INSERT INTO toolnexus_conversations AS known VALUES ($1, $2, {now}, '[]')
                     ON CONFLICT (key) DO UPDATE SET holder = $2, changed_at = {now} \
-                    WHERE known.holder IS NULL OR known.changed_at <= {now} - $3
-                    RETURNING changed_at, ''";
+                    WHERE known.holder IS NULL OR known.changed_at <= {now} - $3";
         let mut attempt = 0u32;
         while !self
             .database
@@ -160,8 +159,7 @@ impl ConversationStore for Locked {
     ) -> Result<(), StoreError> {
         let insert = "INSERT INTO toolnexus_messages
                       SELECT key, $2, $3, $4 FROM toolnexus_conversations \
-                      WHERE key = $1 AND holder = $5 {for share}
-                      RETURNING kept, ''";
+                      WHERE key = $1 AND holder = $5 {for share}";
         let mut row = messages_row(&self.key, messages, kept);
         row.push(self.holder.as_str().into());
         if self.store.database.try_write(insert, row).await? {

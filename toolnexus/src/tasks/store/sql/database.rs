@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::statement::{Argument, Row, STATEMENT_TIMEOUT};
+use super::append::Append;
+use super::statement::{Argument, Executed, Row, within_timeout};
 use super::turns::Turns;
 use super::wakeups::Wakeups;
-use crate::support::budget::{Budget, CallerName};
+use crate::support::budget::Budget;
 use crate::support::error::StoreError;
 use crate::support::memory;
 use crate::tasks::store::Location;
@@ -40,7 +41,7 @@ impl Database {
                 ));
             }
             #[cfg(feature = "sqlite")]
-            Location::Sqlite(path) => Engine::Sqlite(super::sqlite::Sqlite::open(&path).await?),
+            Location::Sqlite(path) => Engine::Sqlite(super::sqlite::Sqlite::open(path).await?),
             #[cfg(feature = "postgres")]
             Location::Postgres => {
                 Engine::Postgres(super::postgres::Postgres::open(url, &wakeups).await?)
@@ -54,56 +55,59 @@ impl Database {
     }
 
     /// Runs a statement and returns its rows.
-    ///
-    /// The statement runs as a Tokio task of its own. Its caller may stop polling for a while, and
-    /// must not hold a connection during that time.
     pub(super) async fn run(
         self: &Arc<Self>,
         sql: &'static str,
         arguments: Vec<Argument>,
     ) -> Result<Vec<Row>, StoreError> {
-        AbortOnDropHandle::new(tokio::spawn(self.clone().execute(
-            memory::caller(),
-            sql,
-            arguments,
-        )))
-        .await
-        .map_err(StoreError::new)?
+        Ok(self.execute(sql, arguments).await?.rows)
     }
 
-    async fn execute(
-        self: Arc<Self>,
-        caller: CallerName,
-        sql: &'static str,
-        arguments: Vec<Argument>,
-    ) -> Result<Vec<Row>, StoreError> {
-        let turns = Turns(caller.is_some().then(|| self.turns.account(caller)));
-        let running = async {
-            match &self.engine {
-                #[cfg(feature = "sqlite")]
-                Engine::Sqlite(sqlite) => {
-                    let _turn = turns.take().await;
-                    sqlite.run(sql, arguments).await
-                }
-                #[cfg(feature = "postgres")]
-                Engine::Postgres(postgres) => postgres.run(sql, &arguments, &turns).await,
-            }
-        };
-        match tokio::time::timeout(STATEMENT_TIMEOUT, running).await {
-            Ok(result) => result,
-            Err(_) => Err(StoreError::new(format!(
-                "the database did not answer within {STATEMENT_TIMEOUT:?}"
-            ))),
-        }
-    }
-
-    /// Runs a statement that has a `RETURNING` clause, and returns whether it changed any row.
+    /// Runs a write, and returns whether it has changed any row.
     pub(super) async fn try_write(
         self: &Arc<Self>,
         sql: &'static str,
         arguments: Vec<Argument>,
     ) -> Result<bool, StoreError> {
-        Ok(!self.run(sql, arguments).await?.is_empty())
+        Ok(self.execute(sql, arguments).await?.has_changed)
+    }
+
+    async fn execute(
+        self: &Arc<Self>,
+        sql: &'static str,
+        arguments: Vec<Argument>,
+    ) -> Result<Executed, StoreError> {
+        let database = self.clone();
+        let turns = self.turns();
+        spawn(async move {
+            match &database.engine {
+                #[cfg(feature = "sqlite")]
+                Engine::Sqlite(sqlite) => sqlite.run(sql, arguments, &turns).await,
+                #[cfg(feature = "postgres")]
+                Engine::Postgres(postgres) => Box::pin(postgres.run(sql, &arguments, &turns)).await,
+            }
+        })
+        .await
+    }
+
+    /// Appends to a task's log, and returns whether the task had the scope and the version for it.
+    pub(super) async fn append(self: &Arc<Self>, append: Append) -> Result<bool, StoreError> {
+        let database = self.clone();
+        let turns = self.turns();
+        spawn(async move {
+            match &database.engine {
+                #[cfg(feature = "sqlite")]
+                Engine::Sqlite(sqlite) => sqlite.append(append, &turns).await,
+                #[cfg(feature = "postgres")]
+                Engine::Postgres(postgres) => postgres.append(append, &turns).await,
+            }
+        })
+        .await
+    }
+
+    /// Returns the turns of the caller for whom the current work is done.
+    fn turns(&self) -> Turns {
+        Turns(memory::caller().map(|name| self.turns.account(Some(name))))
     }
 
     /// Wakes the readers that wait for the task `id`, in this process and in other replicas.
@@ -139,4 +143,13 @@ impl Database {
             Engine::Postgres(_) => Duration::from_secs(5),
         }
     }
+}
+
+/// Runs a statement as a Tokio task of its own. Its caller may stop polling for a while, and must
+/// not hold a connection or a turn during that time.
+fn spawn<T: Send + 'static>(
+    statement: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+) -> impl Future<Output = Result<T, StoreError>> {
+    let running = AbortOnDropHandle::new(tokio::spawn(within_timeout(statement)));
+    async { running.await.map_err(StoreError::new)? }
 }

@@ -1,13 +1,19 @@
 //! Stores tasks and conversations in SQLite or PostgreSQL.
 //!
 //! Each write that must be atomic is a single statement, and triggers keep the other tables in
-//! step. So on PostgreSQL a replica that is paused between two statements holds no lock. SQLite
-//! commits several statements together, and holds its write lock for each such batch.
+//! step. So on PostgreSQL a replica that is paused between two statements holds no lock.
 //!
-//! The statements are the same for both databases, apart from a few placeholders such as `{now}`
-//! that each engine expands. The files in `schema` explain the tables.
+//! A commit costs far more than a row, so the writes of many tasks share one. SQLite commits
+//! several statements together, and holds its write lock for each such batch. PostgreSQL is sent
+//! the appends of many tasks as one statement.
+//!
+//! Each engine has its own statement for an append. The others are the same for both, apart from a
+//! few placeholders such as `{now}` that each engine expands. The files in `schema` explain the
+//! tables.
 
+mod append;
 mod audit;
+mod batch;
 mod conversations;
 mod damage;
 mod database;

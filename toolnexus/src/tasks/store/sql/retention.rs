@@ -15,7 +15,7 @@ const DELETE_TASKS: &str = "\
               AND (changed_at <= {now} - $1 - 604800000
                   OR NOT EXISTS (SELECT 1 FROM toolnexus_webhooks \
                       WHERE task_id = id AND next_version <= task_version))
-              LIMIT 500 {skip locked}) RETURNING version, ''";
+              LIMIT 500 {skip locked})";
 
 /// Deletes a batch of conversations. One that is locked stays, unless its lease has not been
 /// renewed for a day (86,400,000 ms).
@@ -24,7 +24,7 @@ const DELETE_CONVERSATIONS: &str = "\
              (SELECT key FROM toolnexus_conversations \
               WHERE changed_at <= {now} - $1 \
               AND (holder IS NULL OR changed_at <= {now} - 86400000) \
-              LIMIT 500 {skip locked}) RETURNING changed_at, ''";
+              LIMIT 500 {skip locked})";
 
 const DELETE_TICKETS: &str = "DELETE FROM toolnexus_tickets WHERE expires_at <= {now}";
 const DELETE_VALUES: &str = "DELETE FROM toolnexus_values WHERE expires_at <= {now}";

@@ -2,18 +2,32 @@
 
 use std::time::Duration;
 
-use sqlx::AssertSqlSafe;
-
+use crate::support::error::StoreError;
 use crate::support::limits::millis;
 
 /// The longest that one statement may take, including the wait for a connection.
 pub(super) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Any reason why a database cannot be opened or reached.
+pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Awaits `statement`, and gives up on it after [`STATEMENT_TIMEOUT`].
+pub(super) async fn within_timeout<T>(
+    statement: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    let result = tokio::time::timeout(STATEMENT_TIMEOUT, statement).await;
+    result.map_err(|_| {
+        StoreError::new(format!(
+            "the database did not answer within {STATEMENT_TIMEOUT:?}"
+        ))
+    })?
+}
+
 /// The SQL that each `{placeholder}` in a statement stands for in one database.
 pub(super) type Dialect = &'static [(&'static str, &'static str)];
 
 /// Replaces each placeholder in `sql` that `dialect` defines, and leaves other braces as they are.
-pub(super) fn expand(dialect: Dialect, sql: &str) -> AssertSqlSafe<String> {
+pub(super) fn expand(dialect: Dialect, sql: &str) -> String {
     let mut expanded = String::with_capacity(2 * sql.len());
     let mut rest = sql;
     while let Some(start) = rest.find('{')
@@ -29,12 +43,20 @@ pub(super) fn expand(dialect: Dialect, sql: &str) -> AssertSqlSafe<String> {
         rest = &rest[end + 1..];
     }
     expanded.push_str(rest);
-    AssertSqlSafe(expanded)
+    expanded
 }
 
 /// The shape of every row that a statement returns. A statement that needs only the number selects
 /// `''` as its text.
 pub(super) type Row = (i64, String);
+
+/// What a statement has returned and done.
+#[derive(Default)]
+pub(super) struct Executed {
+    pub(super) rows: Vec<Row>,
+    /// Whether a write has changed a row. It means nothing for a read.
+    pub(super) has_changed: bool,
+}
 
 /// The value of one `$n` parameter, where `None` is NULL.
 #[derive(Clone)]
@@ -43,14 +65,24 @@ pub(super) enum Argument {
     Number(Option<i64>),
 }
 
+/// Replaces each NUL, which PostgreSQL does not allow in text. Only an id that a caller made up can
+/// contain one.
+pub(super) fn without_nul(text: String) -> String {
+    if text.contains('\0') {
+        text.replace('\0', "\u{fffd}")
+    } else {
+        text
+    }
+}
+
+/// Converts a number to the nearest that a column can hold.
+pub(super) fn clamped(number: u64) -> i64 {
+    i64::try_from(number).unwrap_or(i64::MAX)
+}
+
 impl From<String> for Argument {
     fn from(text: String) -> Self {
-        // PostgreSQL does not allow NUL in text. Only an id that a caller made up can contain one.
-        Self::Text(Some(if text.contains('\0') {
-            text.replace('\0', "\u{fffd}")
-        } else {
-            text
-        }))
+        Self::Text(Some(without_nul(text)))
     }
 }
 
@@ -62,7 +94,7 @@ impl From<&str> for Argument {
 
 impl From<u64> for Argument {
     fn from(number: u64) -> Self {
-        Self::Number(Some(i64::try_from(number).unwrap_or(i64::MAX)))
+        Self::Number(Some(clamped(number)))
     }
 }
 
@@ -97,28 +129,3 @@ pub(super) fn valid_text(bytes: &[u8]) -> String {
     let text = text.or_else(|| Some(bytes.utf8_chunks().next()?.valid()));
     text.unwrap_or_default().to_owned()
 }
-
-/// Runs a statement on a pool or a connection of either database, and returns all its rows.
-macro_rules! fetch {
-    ($executor:expr, $sql:expr, $arguments:expr) => {{
-        use sqlx::Row as _;
-        use $crate::tasks::store::sql::statement::{Argument, valid_text};
-
-        let mut query = sqlx::query($sql);
-        for argument in $arguments.iter() {
-            query = match argument {
-                Argument::Text(text) => query.bind(text.as_deref()),
-                Argument::Number(number) => query.bind(*number),
-            };
-        }
-        query.fetch_all($executor).await.and_then(|rows| {
-            let mut decoded = Vec::with_capacity(rows.len());
-            for row in rows {
-                let number: i64 = row.try_get_unchecked(0)?;
-                decoded.push((number, valid_text(row.try_get_unchecked(1)?)));
-            }
-            Ok(decoded)
-        })
-    }};
-}
-pub(super) use fetch;

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::append::Append;
 use super::audit::SqlAudit;
 use super::leases::LeaseUpdate;
 use super::listing::status_micros;
-use super::statement::{Argument, arguments};
-use super::timers::wake_millis;
+use super::statement::arguments;
 use super::values::SqlValues;
 use super::{SqlStore, key};
 use crate::auth::Scope;
@@ -21,7 +21,7 @@ use crate::support::error::StoreError;
 use crate::support::json::to_json;
 use crate::support::limits::Limits;
 use crate::support::values::ValueStore;
-use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
+use crate::tasks::model::{Delivery, Event, TaskRecord};
 use crate::tasks::store::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::toolkit::AuditStore;
 
@@ -34,41 +34,8 @@ impl SqlStore {
         version: u64,
         events: &[Event],
     ) -> Result<bool, StoreError> {
-        let last_status = events.iter().rev().find_map(Event::status);
-        // The trigger takes a wake time only together with a state.
-        let watching_state = || {
-            events.iter().find_map(|event| match &event.0 {
-                Change::Waiting(waiting) => Some(waiting.watch.as_ref()?.mark.state),
-                _ => None,
-            })
-        };
-        let state = last_status
-            .map(|status| status.state)
-            .or_else(watching_state);
-        let status_at = last_status.map(|status| status_micros(status.timestamp));
-        let begins_wait = events
-            .iter()
-            .any(|event| matches!(event.0, Change::Waiting(_)));
-        let becomes_idle = begins_wait || state.is_some_and(|state| state.is_settled());
-
-        // The primary key lets only one writer continue from each version. A trigger copies the
-        // new version, status, lease and wake time to the task's row.
-        let insert = "INSERT INTO toolnexus_events
-                      SELECT id, version, version + $4, $5, $6, $7, $8, $9 FROM toolnexus_tasks \
-                      WHERE id = $1 AND scope = $2 AND version = $3
-                      ON CONFLICT DO NOTHING RETURNING to_version, ''";
-        let arguments = arguments![
-            id,
-            scope_key,
-            version,
-            events.len(),
-            Argument::Text(state.map(|state| state.to_string())),
-            Argument::Number(status_at.and_then(|micros| micros.try_into().ok())),
-            u64::from(becomes_idle),
-            to_json(&events),
-            wake_millis(events.iter().find_map(Event::wake_at))
-        ];
-        let is_written = self.database.try_write(insert, arguments).await?;
+        let append = Append::new(scope_key, id, version, events);
+        let is_written = self.database.append(append).await?;
         self.database.announce(id);
         Ok(is_written)
     }
@@ -90,7 +57,7 @@ impl TaskStore for SqlStore {
         let scope = record.scope();
         let insert = "INSERT INTO toolnexus_tasks \
                       VALUES ($1, $2, $3, $4, 0, $5, $6, {now}, {now}, 0, $7, NULL) \
-                      ON CONFLICT DO NOTHING RETURNING version, ''";
+                      ON CONFLICT DO NOTHING";
         let arguments = arguments![
             &*task.id,
             key(scope),

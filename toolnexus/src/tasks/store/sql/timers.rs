@@ -22,9 +22,9 @@ pub(super) fn since_epoch(time: Timestamp) -> Duration {
 
 /// Converts a wake time to the milliseconds of its column. It rounds up, so that no task is claimed
 /// before it is due.
-pub(super) fn wake_millis(time: Option<Timestamp>) -> Argument {
+pub(super) fn wake_millis(time: Option<Timestamp>) -> Option<i64> {
     let millis = time.map(|time| since_epoch(time).as_nanos().div_ceil(NANOS_PER_MILLI));
-    Argument::Number(millis.and_then(|millis| millis.try_into().ok()))
+    millis?.try_into().ok()
 }
 
 #[async_trait]
@@ -93,7 +93,7 @@ impl SqlStore {
                     None
                 });
                 self.database
-                    .run(update, arguments![id, wake_millis(time)])
+                    .run(update, arguments![id, Argument::Number(wake_millis(time))])
                     .await?;
             }
         }

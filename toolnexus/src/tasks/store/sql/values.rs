@@ -38,15 +38,14 @@ impl ValueStore for SqlValues {
         let Some(old) = old else {
             let insert = "INSERT INTO toolnexus_values VALUES ($1, {now} + $2, $3) \
                           ON CONFLICT (key) DO UPDATE SET expires_at = {now} + $2, value = $3 \
-                          WHERE toolnexus_values.expires_at <= {now} RETURNING expires_at, ''";
+                          WHERE toolnexus_values.expires_at <= {now}";
             return self
                 .0
                 .try_write(insert, arguments![key, lifetime, new])
                 .await;
         };
         let update = "UPDATE toolnexus_values SET expires_at = {now} + $2, value = $3 \
-                      WHERE key = $1 AND value = $4 AND expires_at > {now} \
-                      RETURNING expires_at, ''";
+                      WHERE key = $1 AND value = $4 AND expires_at > {now}";
         self.0
             .try_write(update, arguments![key, lifetime, new, old])
             .await
@@ -54,8 +53,7 @@ impl ValueStore for SqlValues {
 
     async fn delete(&self, key: &str, only_if: Option<&str>) -> Result<bool, StoreError> {
         let delete = "DELETE FROM toolnexus_values \
-                      WHERE key = $1 AND expires_at > {now} AND ($2 IS NULL OR value = $2) \
-                      RETURNING expires_at, ''";
+                      WHERE key = $1 AND expires_at > {now} AND ($2 IS NULL OR value = $2)";
         let only_if = Argument::Text(only_if.map(Into::into));
         self.0.try_write(delete, arguments![key, only_if]).await
     }

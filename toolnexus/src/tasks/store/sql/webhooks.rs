@@ -47,8 +47,7 @@ impl SqlStore {
     ) -> Result<bool, StoreError> {
         let update = "UPDATE toolnexus_webhooks SET next_version = $4, delivery = $5
                       WHERE key = $1 AND delivery = $3 \
-                      AND (SELECT scope FROM toolnexus_tasks WHERE id = task_id) = $2 \
-                      RETURNING next_version, ''";
+                      AND (SELECT scope FROM toolnexus_tasks WHERE id = task_id) = $2";
         let arguments = arguments![
             webhook_key(old.webhook.task_id(), old.webhook.id()),
             key(scope),

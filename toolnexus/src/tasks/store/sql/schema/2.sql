@@ -9,14 +9,18 @@ UPDATE toolnexus_tasks SET wake_at = 0
 WHERE state IN ('input-required', 'auth-required')
     AND EXISTS (SELECT 1 FROM toolnexus_events WHERE task_id = id AND events LIKE '%"expiresAt"%');
 
+-- Most appends bring no state. SQLite rewrites the indexes of each column that a statement sets, changed or not.
 {drop the append trigger}
 {after each append}
     UPDATE toolnexus_tasks
-    SET version = NEW.to_version, state = COALESCE(NEW.state, state), status_at = COALESCE(NEW.status_at, status_at),
-        touched = CASE WHEN NEW.state IS NULL AND touched IS NULL OR NEW.is_settled = 1 THEN NULL ELSE {now} END,
-        wake_at = CASE WHEN NEW.state IS NULL THEN wake_at ELSE NEW.wake_at END,
-        changed_at = {now}
-    WHERE id = NEW.task_id;
+    SET version = NEW.to_version, changed_at = {now},
+        touched = CASE WHEN touched IS NULL OR NEW.is_settled = 1 THEN NULL ELSE {now} END
+    WHERE id = NEW.task_id AND NEW.state IS NULL;
+    UPDATE toolnexus_tasks
+    SET version = NEW.to_version, changed_at = {now},
+        touched = CASE WHEN NEW.is_settled = 1 THEN NULL ELSE {now} END,
+        state = NEW.state, status_at = COALESCE(NEW.status_at, status_at), wake_at = NEW.wake_at
+    WHERE id = NEW.task_id AND NEW.state IS NOT NULL;
     UPDATE toolnexus_webhooks SET task_version = NEW.to_version WHERE task_id = NEW.task_id;
 {end of append}
 

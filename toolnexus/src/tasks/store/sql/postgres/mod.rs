@@ -7,89 +7,28 @@
 //! sets what the store needs with ordinary statements, which a pooler passes on where it would
 //! refuse them as parameters of the connection.
 
+mod appends;
+mod dialect;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{TryFutureExt as _, TryStreamExt as _};
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgListener, PgPool, PgPoolOptions};
-use sqlx::{ConnectOptions as _, Connection as _, Executor as _};
+use sqlx::{AssertSqlSafe, ConnectOptions as _, Connection as _, Either, Executor as _, Row as _};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::migrations::migrate;
-use super::statement::{Argument, Dialect, Row, STATEMENT_TIMEOUT, expand, fetch};
+use self::appends::{Appends, Batched, INSERT_ONE};
+use self::dialect::DIALECT;
+use super::append::Append;
+use super::migrations::{SELECT_VERSION, migration_from};
+use super::statement::{Argument, Executed, Failure, STATEMENT_TIMEOUT, expand, valid_text};
 use super::turns::Turns;
 use super::wakeups::Wakeups;
 use crate::support::error::StoreError;
-
-/// Ends the body of a trigger function, and creates the trigger of the same name.
-macro_rules! trigger {
-    ($name:literal, $change:literal) => {
-        concat!(
-            "RETURN NULL; END $$; CREATE TRIGGER ",
-            $name,
-            " AFTER ",
-            $change,
-            " FOR EACH ROW EXECUTE FUNCTION ",
-            $name,
-            "();"
-        )
-    };
-}
-
-const DIALECT: Dialect = &[
-    (
-        "{after each append}",
-        "CREATE FUNCTION toolnexus_appended() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
-    ),
-    (
-        "{after each new task}",
-        "CREATE FUNCTION toolnexus_created() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
-    ),
-    (
-        "{after each pruned task}",
-        "CREATE FUNCTION toolnexus_pruned() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
-    ),
-    (
-        "{after each write of messages}",
-        "CREATE FUNCTION toolnexus_written() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
-    ),
-    (
-        "{drop the append trigger}",
-        "DROP FUNCTION toolnexus_appended CASCADE;",
-    ),
-    (
-        "{end of write of messages}",
-        trigger!("toolnexus_written", "INSERT ON toolnexus_messages"),
-    ),
-    (
-        "{end of append}",
-        trigger!("toolnexus_appended", "INSERT ON toolnexus_events"),
-    ),
-    (
-        "{end of new task}",
-        trigger!("toolnexus_created", "INSERT ON toolnexus_tasks"),
-    ),
-    (
-        "{end of pruned task}",
-        trigger!("toolnexus_pruned", "DELETE ON toolnexus_tasks"),
-    ),
-    // Two prunes at once could deadlock, each locking a row of counts that the other needs.
-    (
-        "{no other prunes}",
-        "(SELECT pg_try_advisory_xact_lock(hashtext('toolnexus_prune')))",
-    ),
-    ("{key}", r#"TEXT COLLATE "C""#),
-    ("{now}", "CAST(extract(epoch FROM now()) * 1000 AS BIGINT)"),
-    (
-        "{items of $1}",
-        "(SELECT json_array_elements_text(CAST($1 AS json)))",
-    ),
-    ("{rows of $1}", "json_array_elements(CAST($1 AS json))"),
-    ("{skip locked}", "FOR NO KEY UPDATE SKIP LOCKED"),
-    ("{for share}", "FOR SHARE"),
-];
 
 /// Overrides the defaults under which the store would fail, or break its promises.
 ///
@@ -111,7 +50,7 @@ const IDS_PER_NOTIFICATION: usize = 200;
 /// How many task ids may wait to be announced. Further ones are dropped.
 const MAX_UNANNOUNCED: usize = 16 * IDS_PER_NOTIFICATION;
 /// The pause after a notification, in which ids gather for the next.
-const NOTIFICATION_PAUSE: Duration = Duration::from_millis(2);
+const NOTIFICATION_PAUSE: Duration = Duration::from_millis(10);
 /// The listener pings the database after this much silence, and waits as long for the answer.
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long it may take to connect, which for a database that wakes on demand is several seconds.
@@ -127,7 +66,6 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 /// Each outage ends with a new pool, since a connection to an address that no longer answers would
 /// keep its place in the old one.
 type PoolStatus = Result<Arc<Pool>, String>;
-type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// The connections on which statements run.
 struct Pool {
@@ -152,6 +90,7 @@ fn is_read_only(error: &sqlx::Error) -> bool {
 
 pub(super) struct Postgres {
     pool: watch::Receiver<PoolStatus>,
+    appends: Appends,
     /// The ids of changed tasks, to be announced to the other replicas.
     changed: mpsc::Sender<String>,
     _listening: AbortOnDropHandle<Infallible>,
@@ -166,13 +105,14 @@ impl Postgres {
         // PgBouncer refuses a connection that asks for `extra_float_digits`, and no column is a
         // float.
         let options = options.disable_statement_logging().extra_float_digits(None);
-        migrate_schema(&options).await?;
+        migrate_schema(&options).await.map_err(StoreError::new)?;
 
         let (status, pool) = watch::channel(Ok(Pool::new(&options)));
         let listening = tokio::spawn(keep_listening(options, wakeups.clone(), status));
         let (changed, unannounced) = mpsc::channel(MAX_UNANNOUNCED);
         tokio::spawn(send_notifications(pool.clone(), unannounced));
         Ok(Self {
+            appends: Appends::start(pool.clone()),
             pool,
             changed,
             _listening: AbortOnDropHandle::new(listening),
@@ -185,35 +125,37 @@ impl Postgres {
         let _ = self.changed.try_send(id.to_owned());
     }
 
-    /// Runs a statement. It fails at once while the database is down, when the pool by itself would
-    /// keep trying to connect.
+    /// Writes `append` with those of other tasks, or else alone, and returns whether it did.
+    pub(super) async fn append(&self, append: Append, turns: &Turns) -> Result<bool, StoreError> {
+        let turn = turns.take().await;
+        let append = match self.appends.offer(append).await? {
+            Batched::Written => return Ok(true),
+            Batched::Skipped(append) => append,
+        };
+        drop(turn);
+        let arguments = append.into_arguments();
+        let executed = Box::pin(self.run(INSERT_ONE, &arguments, turns)).await?;
+        Ok(executed.has_changed)
+    }
+
     pub(super) async fn run(
         &self,
         sql: &str,
         arguments: &[Argument],
         turns: &Turns,
-    ) -> Result<Vec<Row>, StoreError> {
-        let mut status = self.pool.clone();
-        let outage = async {
-            let failed = status.wait_for(Result::is_err).await.ok()?;
-            failed.clone().err()
-        };
-        let rows = async {
+    ) -> Result<Executed, StoreError> {
+        let running = async {
             let mut pools = self.pool.clone();
             pools.mark_unchanged();
-            let rows = self.attempt(sql, arguments, turns).await;
+            let result = self.attempt(sql, arguments, turns).await;
             // A connection stays read-only once the database takes writes again, also beside newer
             // ones in its pool. The refusal has changed nothing, so the next pool may be asked.
-            if rows.as_ref().is_err_and(is_read_only) && pools.changed().await.is_ok() {
+            if result.as_ref().is_err_and(is_read_only) && pools.changed().await.is_ok() {
                 return self.attempt(sql, arguments, turns).await;
             }
-            rows
+            result
         };
-        tokio::select! {
-            biased;
-            Some(cause) = outage => Err(StoreError::new(cause)),
-            rows = rows => rows.map_err(StoreError::new),
-        }
+        unless_down(&self.pool, running.map_err(StoreError::new)).await
     }
 
     /// Runs a statement on the present pool. It holds the caller's turn and the pool only while it
@@ -223,43 +165,88 @@ impl Postgres {
         sql: &str,
         arguments: &[Argument],
         turns: &Turns,
-    ) -> Result<Vec<Row>, sqlx::Error> {
+    ) -> Result<Executed, sqlx::Error> {
         let _turn = turns.take().await;
         let pool = self.pool.borrow().clone().map_err(std::io::Error::other)?;
-        let rows = fetch!(&pool.connections, expand(DIALECT, sql), arguments);
-        if rows.as_ref().is_err_and(is_read_only) {
+        let result = execute(&pool.connections, sql, arguments).await;
+        if result.as_ref().is_err_and(is_read_only) {
             pool.found_read_only.notify_one();
         }
-        rows
+        result
     }
 }
 
+/// Awaits `statement`, but fails at once while the database is down, when the pool by itself would
+/// keep trying to connect.
+async fn unless_down<T>(
+    status: &watch::Receiver<PoolStatus>,
+    statement: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    let mut status = status.clone();
+    let outage = async {
+        let failed = status.wait_for(Result::is_err).await.ok()?;
+        failed.clone().err()
+    };
+    tokio::select! {
+        biased;
+        Some(cause) = outage => Err(StoreError::new(cause)),
+        result = statement => result,
+    }
+}
+
+async fn execute(pool: &PgPool, sql: &str, arguments: &[Argument]) -> sqlx::Result<Executed> {
+    let mut query = sqlx::query(AssertSqlSafe(expand(DIALECT, sql)));
+    for argument in arguments {
+        query = match argument {
+            Argument::Text(text) => query.bind(text.as_deref()),
+            Argument::Number(number) => query.bind(*number),
+        };
+    }
+    let mut executed = Executed::default();
+    let mut replies = pool.fetch_many(query);
+    while let Some(reply) = replies.try_next().await? {
+        match reply {
+            Either::Left(summary) => executed.has_changed = summary.rows_affected() > 0,
+            Either::Right(row) => {
+                let text = valid_text(row.try_get_unchecked(1)?);
+                executed.rows.push((row.try_get_unchecked(0)?, text));
+            }
+        }
+    }
+    Ok(executed)
+}
+
 /// Migrates the schema on a connection of its own, under a lock that makes other replicas wait.
-async fn migrate_schema(options: &PgConnectOptions) -> Result<(), StoreError> {
+async fn migrate_schema(options: &PgConnectOptions) -> Result<(), Failure> {
     let mut connection = timeout(CONNECT_TIMEOUT, PgConnection::connect_with(options))
         .await
-        .map_err(|_| StoreError::new("the database does not answer"))?
-        .map_err(StoreError::new)?;
-    set_up_session(&mut connection)
-        .await
-        .map_err(StoreError::new)?;
-    let mut transaction = connection.begin().await.map_err(StoreError::new)?;
+        .map_err(|_| "the database does not answer")??;
+    set_up_session(&mut connection).await?;
+    let mut transaction = connection.begin().await?;
 
-    let take_lock = "SET LOCAL idle_in_transaction_session_timeout = '10s'; \
-                         SET LOCAL client_min_messages = warning;
-                         SELECT pg_advisory_xact_lock(hashtext('toolnexus_schema'))";
-    sqlx::raw_sql(take_lock)
-        .execute(&mut *transaction)
-        .await
-        .map_err(StoreError::new)?;
+    let take_lock = "SET LOCAL idle_in_transaction_session_timeout = '10s';
+                     SET LOCAL client_min_messages = warning;
+                     SELECT pg_advisory_xact_lock(hashtext('toolnexus_schema'))";
+    transaction.execute(sqlx::raw_sql(take_lock)).await?;
 
     let count_schema_tables = "SELECT count(*) FROM pg_tables \
                                WHERE tablename = 'toolnexus_schema' \
                                AND schemaname = current_schema()";
-    migrate::<sqlx::Postgres>(&mut transaction, DIALECT, count_schema_tables).await?;
-    transaction.commit().await.map_err(StoreError::new)?;
+    let version = match select_number(&mut transaction, count_schema_tables).await? {
+        0 => 0,
+        _ => select_number(&mut transaction, SELECT_VERSION).await?,
+    };
+    if let Some(migration) = migration_from(version, DIALECT)? {
+        let migration = sqlx::raw_sql(AssertSqlSafe(migration));
+        transaction.execute(migration).await?;
+    }
+    transaction.commit().await?;
     let _ = connection.close().await;
     Ok(())
+}
+
+async fn select_number(connection: &mut PgConnection, sql: &'static str) -> sqlx::Result<i64> {
+    sqlx::query_scalar(sql).fetch_one(connection).await
 }
 
 async fn set_up_session(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
