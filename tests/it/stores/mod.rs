@@ -3,6 +3,7 @@
 //! Most of these tests run real processes, which `cluster` starts. A test that needs PostgreSQL is
 //! ignored by default. It has `postgres` in its name, by which `tests/interop/postgres` finds it.
 
+mod batches;
 #[cfg(unix)]
 mod chaos;
 mod cluster;

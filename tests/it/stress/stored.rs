@@ -132,10 +132,14 @@ async fn a_sender_whose_task_is_evicted_before_the_response_is_told_that_it_has_
     let begun = Arc::new(AtomicUsize::new(0));
     let agent = Agent::new("Gate").handler({
         let (gate, begun) = (gate.clone(), begun.clone());
-        move |_: TaskContext| {
+        move |task: TaskContext| {
             let gate = gate.clone();
             begun.fetch_add(1, Ordering::Relaxed);
-            async move { drop(gate.acquire().await) }
+            async move {
+                // With no event before its end, the run would hand the task to its sender.
+                task.working("waiting").await;
+                drop(gate.acquire().await);
+            }
         }
     });
     let mut limits = Limits::default();

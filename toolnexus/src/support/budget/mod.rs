@@ -251,6 +251,20 @@ impl Account {
         Ok(reservation)
     }
 
+    /// Reserves `amount` if that needs no wait. A lack of room is no refusal, and is not logged.
+    pub(crate) fn reserve_if_free(self, amount: usize) -> Option<Reservation> {
+        let mut state = self.budget.state.lock();
+        if !self.budget.fits(&state, &self.caller, amount, amount) {
+            return None;
+        }
+        state.add(&self.caller, amount);
+        drop(state);
+        Some(Reservation {
+            account: self,
+            amount,
+        })
+    }
+
     /// Reserves `amount` even past the limit, for something that exists already or must not fail.
     /// The caller's next reservations are then refused for longer.
     pub(crate) fn overdraw(self, amount: usize) -> Reservation {

@@ -9,6 +9,7 @@ use futures_util::{StreamExt as _, TryStreamExt as _};
 use tokio::time::Instant;
 
 use super::refusal::STOPPING;
+use super::send::StartedRun;
 use super::writer::RETRY_PAUSE;
 use super::{Accepted, Refusal, Runtime};
 use crate::auth::Scope;
@@ -100,12 +101,32 @@ impl Runtime {
         self: &Arc<Self>,
         Accepted { record, run, .. }: Accepted,
     ) -> Result<TaskRecord, Refusal> {
-        let scope = record.scope().clone();
-        let id = record.task().id.clone();
-        drop(record);
-        if let Some(run) = run {
-            let _ = run.await;
+        let only_events = match run {
+            Some(StartedRun::Ended(events)) => events,
+            Some(StartedRun::Spawned(run)) => run.await.ok().flatten(),
+            None => None,
+        };
+        let Some(events) = only_events else {
+            return Box::pin(self.read_settled(record)).await;
+        };
+
+        let mut record = Arc::unwrap_or_clone(record);
+        events.into_iter().for_each(|event| record.absorb(event));
+        let has_room = memory::hold_stored(memory::for_text(record.heap_size())).is_ok();
+        if has_room && record.task().state().is_settled() {
+            return Ok(record);
         }
+        Box::pin(self.read_settled(record.into())).await
+    }
+
+    /// Reads the task of the `earlier` record from the store, once it has settled.
+    async fn read_settled(
+        self: &Arc<Self>,
+        earlier: Arc<TaskRecord>,
+    ) -> Result<TaskRecord, Refusal> {
+        let scope = earlier.scope().clone();
+        let id = earlier.task().id.clone();
+        drop(earlier);
 
         // The work has been done, so a lack of memory to read its result is worth a wait.
         let started = Instant::now();

@@ -28,6 +28,7 @@ mod follow;
 mod history;
 mod leases;
 mod output;
+mod progress;
 mod question;
 mod queue;
 mod refusal;

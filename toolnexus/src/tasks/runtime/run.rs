@@ -8,26 +8,27 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt as _;
-use serde_json::json;
-use tokio::sync::watch;
+use futures_util::future::{BoxFuture, try_join};
 
 use super::closing::{Outcome, Pass};
 use super::history::History;
 use super::leases::LeaseGuard;
 use super::output::Output;
+use super::progress::LatestProgress;
 use super::reply::Visibility;
 use super::takeover::CUT_OFF;
 use super::writer::Writer;
 use super::{Origin, Reply, Runtime, TaskContext};
 use crate::auth::RequestHeaders;
+use crate::support::budget::Reservation;
 use crate::support::cpu::paced;
 use crate::support::error::{StoreError, panic_message};
 use crate::support::messages::clip;
 use crate::support::{memory, trace};
 use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::store::Job;
+use crate::tool::Context;
 use crate::tool::journal::{Carrier, Ending, Journal, Log};
-use crate::tool::{Context, Progress};
 use crate::toolkit::Metric;
 use crate::wire::a2a::{Message, TaskState};
 
@@ -41,13 +42,20 @@ pub(super) struct Run {
     /// The task as it was when the run began.
     record: Arc<TaskRecord>,
     origin: Arc<Origin>,
+    first_start: PassStart,
 }
+
+/// The events with which a run has closed, if its caller waits and the log has got no others since
+/// the run began. They spare that caller a read of the store.
+pub(super) type OnlyEvents = Option<Vec<Event>>;
 
 /// Why a pass over the task's code begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum PassStart {
     /// The task has never run.
     New,
+    /// The task has never run, but had a slot from the start and was stored as `working`.
+    NewWithSlot,
     /// An answer, a signal, a timer or a stop has ended the task's wait.
     AfterWait,
     /// An earlier run was interrupted, and this process has taken the task over.
@@ -57,6 +65,10 @@ enum PassStart {
 }
 
 impl PassStart {
+    fn is_new(self) -> bool {
+        matches!(self, Self::New | Self::NewWithSlot)
+    }
+
     /// Returns the start of a run's first pass.
     fn of(record: &TaskRecord) -> Self {
         if record.task().state() == TaskState::Submitted {
@@ -79,6 +91,7 @@ impl Runtime {
         Run {
             lease,
             writer,
+            first_start: PassStart::of(&record),
             record,
             origin: Arc::new(origin),
         }
@@ -86,57 +99,72 @@ impl Runtime {
 }
 
 impl Run {
+    /// Gives the run of a new task the slot with which that task was stored as `working`.
+    pub(super) fn give_slot(&mut self, slot: Reservation) {
+        self.writer.slot.hold(slot);
+        self.first_start = PassStart::NewWithSlot;
+    }
+
     /// Runs the task until it ends or waits, or until this run is halted.
-    pub(super) async fn finish(self) {
+    ///
+    /// The future is large. Behind a pointer it is compiled once, and is never copied.
+    pub(super) fn finish(self) -> BoxFuture<'static, OnlyEvents> {
+        Box::pin(self.finish_in_span())
+    }
+
+    async fn finish_in_span(self) -> OnlyEvents {
         let writer = self.writer.clone();
-        let finishing = async {
+        let finishing = pin!(async {
             let account = writer.scope.account_name();
-            let passes = writer
-                .runtime
-                .memory
-                .scope(account.clone(), self.run_passes());
-            let ended = writer
-                .halt
-                .run_until_cancelled(paced(account, pin!(passes)))
-                .await;
+            let ended = {
+                let passes = pin!(self.run_passes());
+                let passes = pin!(writer.runtime.memory.scope(account.clone(), passes));
+                writer
+                    .halt
+                    .run_until_cancelled(paced(account, passes))
+                    .await
+            };
             let failure = match ended {
-                Some(Ok(())) => return self.announce_end().await,
+                Some(Ok(events)) => {
+                    self.announce_end().await;
+                    return events;
+                }
                 Some(Err(error)) => {
                     tracing::error!("the task {} could not be stored: {error}", writer.id);
                     "the task's progress could not be stored"
                 }
                 // Unless a shutdown has halted the run, someone else has ended or taken the task.
-                None if writer.is_lost() || !writer.runtime.halted.is_cancelled() => return,
+                None if writer.is_lost() || !writer.runtime.halted.is_cancelled() => return None,
                 None if writer.runtime.store.is_durable() => CUT_OFF,
                 None => "the server stopped before the task was done",
             };
             writer.halt.cancel();
             Box::pin(self.hand_over_or_fail(failure)).await;
-        };
-        trace::invoke_agent(
-            writer.scope.agent(),
-            &writer.id,
-            &writer.context_id,
-            pin!(finishing),
-        )
-        .await;
+            None
+        });
+        let agent = writer.scope.agent();
+        trace::invoke_agent(agent, &writer.id, &writer.context_id, finishing).await
     }
 
     /// Waits for a running slot, and makes passes until the outcome of one is stored.
-    async fn run_passes(&self) -> Result<(), StoreError> {
+    async fn run_passes(&self) -> Result<OnlyEvents, StoreError> {
         let Self { writer, record, .. } = self;
         let caller = &self.origin.caller;
         if writer.may_restart {
-            writer.runtime.keep_headers(&writer.id, caller).await;
+            Box::pin(writer.runtime.keep_headers(&writer.id, caller)).await;
         }
         let _slot = writer.slot.acquire().await;
-        let mut start = PassStart::of(record);
+        let mut start = self.first_start;
         loop {
             let history = match writer.version() {
                 0 => History::before_log(record),
                 version => Box::pin(writer.runtime.history(record, version)).await?,
             };
             let pass = self.pass(history, start).await?;
+            if writer.halt.is_cancelled() {
+                // The code may have returned because of the halt, so that is not its result.
+                return std::future::pending().await;
+            }
 
             // Each attempt chooses its events again, because the conflict that failed the last one
             // may have been a signal or a cancellation.
@@ -146,11 +174,12 @@ impl Run {
                         .runtime
                         .list_approvals(&writer.scope, &writer.id, waiting);
                     Box::pin(listing).await?;
-                    writer.runtime.keep_headers(&writer.id, caller).await;
+                    Box::pin(writer.runtime.keep_headers(&writer.id, caller)).await;
                 }
                 if writer.append(&events, pass.journal.log()).await? {
                     self.after_closing(&events);
-                    return Ok(());
+                    let are_only = writer.version() == record.version() + events.len() as u64;
+                    return Ok((are_only && self.origin.caller_waits).then(|| events.into_owned()));
                 }
                 if writer.is_lost() {
                     // Losing the task has cancelled `halt`, so `finish` drops this future.
@@ -186,7 +215,7 @@ impl Run {
             PassStart::AfterWait => {
                 writer.push(Change::Resumed);
             }
-            PassStart::AfterCrash | PassStart::AfterPass => {}
+            PassStart::NewWithSlot | PassStart::AfterCrash | PassStart::AfterPass => {}
         }
 
         let follows_crash = start == PassStart::AfterCrash;
@@ -204,7 +233,7 @@ impl Run {
             cx.delegation.conversation = Some(writer.conversation(&writer.context_id));
         }
 
-        let working = async {
+        let working = pin!(async {
             // The start of the run is committed before any work. Otherwise, after a crash, the task
             // would look as if it had never begun, and its work would be repeated.
             journal.commit().await;
@@ -213,20 +242,20 @@ impl Run {
             output.finish();
             writer.end_pass();
             Ok(ending)
-        };
-        // The writer is polled first, so that a store which never waits has committed that start
-        // before the work is polled.
-        let ((), ending) =
-            futures_util::future::try_join(writer.commit_queued(&log), working).await?;
+        });
+        // The work is polled first. If it ends without waiting, the writer never has to wait
+        // either.
+        let committing = pin!(writer.commit_queued(&log));
+        let (ending, ()) = try_join(working, committing).await?;
 
-        let visibility = if start == PassStart::New && !output.has_sent() {
+        let visibility = if start.is_new() && !output.has_sent() {
             Visibility::Hidden
         } else {
             Visibility::Visible
         };
         let outcome = Outcome::of(ending, writer, visibility).await;
         Ok(Pass {
-            journal,
+            journal: journal.clone(),
             outcome,
             was_cleanup: stop.is_some(),
             shown_wait: output.shown_wait.lock().take(),
@@ -235,17 +264,16 @@ impl Run {
 
     /// Calls the worker, sends its progress reports, and turns a panic into a failure.
     async fn work(&self, cx: Context, output: &Arc<Output>) -> Ending<Reply> {
-        let (reports, mut latest) = watch::channel(Progress::default());
-        let cx = cx.with_progress(move |progress| drop(reports.send_replace(progress)));
+        let latest = Arc::new(LatestProgress::default());
+        let reports = latest.clone();
+        let cx = cx.with_progress(move |progress| reports.replace(progress));
         let task = TaskContext::new(cx, output.clone(), self.record.clone(), self.origin.clone());
 
-        // Progress is reported from code that cannot wait, so only the latest report is stored.
         let reporting = async {
-            while latest.changed().await.is_ok() {
-                let report = progress_message(&latest.borrow_and_update());
+            loop {
+                let report = latest.next_message().await;
                 Box::pin(output.working(report, None)).await;
             }
-            std::future::pending().await
         };
         let working = AssertUnwindSafe(self.origin.worker.work(task)).catch_unwind();
         let result = tokio::select! {
@@ -285,8 +313,7 @@ impl Run {
             runtime, scope, id, ..
         } = &*self.writer;
         let has_headers = matches!(self.origin.caller.headers(), RequestHeaders::Kept(_));
-        let may_have_kept =
-            self.writer.may_restart || PassStart::of(&self.record) != PassStart::New;
+        let may_have_kept = self.writer.may_restart || !self.first_start.is_new();
         if has_headers && may_have_kept && self.writer.has_ended_task() {
             Box::pin(runtime.forget_headers(id)).await;
         }
@@ -344,21 +371,4 @@ impl Run {
             Err(_) => true,
         }
     }
-}
-
-/// Converts a progress report to a status message, with its numbers in the metadata.
-fn progress_message(progress: &Progress) -> Message {
-    let text = if !progress.message.is_empty() {
-        progress.message.clone()
-    } else if let Some(total) = progress.total {
-        format!("{} of {total}", progress.done)
-    } else {
-        progress.done.to_string()
-    };
-    let mut message = Message::agent(text);
-    message.metadata.insert(
-        "progress".into(),
-        json!({ "done": progress.done, "total": progress.total }),
-    );
-    message
 }

@@ -30,10 +30,15 @@ impl Slot {
         }
     }
 
-    /// Waits for the run's turn.
-    pub(super) async fn acquire(&self) -> SlotGuard<'_> {
-        let slot = self.account.clone().reserve(1).await;
+    pub(super) fn hold(&self, slot: Reservation) {
         *self.state.lock() = State::Held { _slot: slot };
+    }
+
+    /// Waits for the run's turn, unless it has been given a slot already.
+    pub(super) async fn acquire(&self) -> SlotGuard<'_> {
+        if matches!(*self.state.lock(), State::Unused) {
+            self.hold(self.account.clone().reserve(1).await);
+        }
         SlotGuard(self)
     }
 

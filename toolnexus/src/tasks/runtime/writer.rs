@@ -174,6 +174,11 @@ impl Writer {
 
     /// Queues a change, and returns whether the queue has room for more.
     pub(super) fn push(&self, change: Change) -> bool {
+        let bytes = change.heap_size();
+        self.push_measured(change, bytes)
+    }
+
+    fn push_measured(&self, change: Change, bytes: usize) -> bool {
         let mut state = self.state.lock();
         // A halt makes the work in flight fail, and that must not be recorded as its result.
         if state.is_finishing || self.halt.is_cancelled() {
@@ -191,7 +196,7 @@ impl Writer {
         }
 
         state.queued_count += 1;
-        state.queue_bytes += size_of::<Change>() + change.heap_size();
+        state.queue_bytes += size_of::<Change>() + bytes;
         let unmerged = match state.queue.last_mut() {
             Some(last) => last.merge(change),
             None => Some(change),
@@ -351,8 +356,8 @@ impl State {
 
 #[async_trait]
 impl TaskLog for Writer {
-    fn append(&self, entry: Entry) {
-        self.push(Change::Journal(Box::new(entry)));
+    fn append(&self, entry: Entry, bytes: usize) {
+        self.push_measured(Change::Journal(Box::new(entry)), bytes);
     }
 
     async fn flush(&self) -> bool {

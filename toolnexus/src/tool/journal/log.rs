@@ -40,8 +40,8 @@ pub(crate) enum Carrier {
 /// What a journal needs from the task that it belongs to.
 #[async_trait]
 pub(crate) trait TaskLog: Send + Sync {
-    /// Queues an entry. Entries are committed in order.
-    fn append(&self, entry: Entry);
+    /// Queues an entry that takes `bytes` of memory. Entries are committed in order.
+    fn append(&self, entry: Entry, bytes: usize);
 
     /// Waits until everything that is queued has been committed. Returns false if this run no
     /// longer owns the task.
@@ -108,7 +108,8 @@ impl Log {
     /// Adds an entry that the carrier has stored already.
     pub(crate) fn absorb(&self, entry: Entry) {
         let is_signal = matches!(entry.fact, Fact::Signalled(_));
-        self.apply(&mut self.index(), entry);
+        let footprint = Footprint::of(&entry);
+        self.apply(&mut self.index(), entry, footprint);
         if is_signal {
             self.signalled.notify_waiters();
         }
@@ -123,15 +124,15 @@ impl Log {
     /// same order as the index.
     fn append_to(&self, index: &mut Index, entry: Entry) -> u64 {
         let position = index.length;
+        let footprint = Footprint::of(&entry);
         if let Some(task) = self.task() {
-            task.append(entry.clone());
+            task.append(entry.clone(), footprint.parsed());
         }
-        self.apply(index, entry);
+        self.apply(index, entry, footprint);
         position
     }
 
-    fn apply(&self, index: &mut Index, entry: Entry) {
-        let footprint = Footprint::of(&entry);
+    fn apply(&self, index: &mut Index, entry: Entry, footprint: Footprint) {
         self.bytes.fetch_add(footprint.text, Ordering::Relaxed);
         self.count_memory(footprint);
         if self.task().is_none() {
