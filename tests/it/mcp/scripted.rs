@@ -32,6 +32,8 @@ pub(super) struct Received {
     /// The JSON-RPC method, or else that of the HTTP request.
     method: String,
     pub(super) message: Value,
+    /// The message as it was written.
+    pub(super) body: String,
     pub(super) headers: HeaderMap,
     /// How many messages of this method came before it.
     pub(super) earlier: usize,
@@ -104,6 +106,7 @@ impl Script {
                 earlier: log.iter().filter(|other| other.method == method).count(),
                 method: method.to_owned(),
                 message,
+                body: String::from_utf8_lossy(&body).into_owned(),
                 headers,
                 at: Instant::now(),
             };

@@ -160,7 +160,8 @@ impl Member {
         cx: &Context,
     ) -> Result<Output, ToolError> {
         let inherited = Meter::of(cx).map(|parent| parent.client.for_member());
-        let models = toolkit.models().get().cloned().unwrap_or_default();
+        let models = toolkit.models().get().map(|models| Arc::clone(models));
+        let models = models.unwrap_or_default();
         let client = (self.agent.choose_client(&models, inherited.as_ref()))
             .map_err(|cause| self.failed(cause))?;
 

@@ -49,6 +49,7 @@ pub use tasks::TaskError;
 use crate::llm::{ConversationStore, Conversations};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
+use crate::support::carried::Carry;
 use crate::support::error::{Error, Problem, fail_on_fatal};
 use crate::tasks::store::TaskStore;
 use crate::toolkit::sole_client::Presence;
@@ -343,7 +344,7 @@ impl App {
         }
         setup.check_models(&plan.toolkit, problems);
         if setup.models.clients().next().is_some() {
-            let models = || Arc::new(setup.models.clone());
+            let models = || Carry::new(Arc::new(setup.models.clone()));
             plan.toolkit.models().get_or_init(models);
         }
         (plan, setup)

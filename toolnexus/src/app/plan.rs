@@ -13,7 +13,7 @@ use super::reload::{ConfigState, FromCode};
 #[cfg(feature = "client")]
 use super::sources::Sources;
 use crate::agent::Agent;
-use crate::support::carried::Carried;
+use crate::support::carried::{Carried, Carry};
 use crate::support::error::Problem;
 use crate::support::limits::millis;
 use crate::toolkit::skills::{self, Skill};
@@ -44,7 +44,8 @@ impl Carried for BuilderOutput {
 impl Toolkit {
     /// Returns what the builder left in this toolkit, or the defaults if it had no builder.
     pub(super) fn app_inputs(&self) -> AppInputs {
-        self.builder_output().get().cloned().unwrap_or_default()
+        let inputs = self.builder_output().get();
+        inputs.map_or_else(AppInputs::default, |inputs| AppInputs::clone(inputs))
     }
 }
 
@@ -76,7 +77,7 @@ impl ToolkitBuilder {
         }
 
         inputs.agents = self.selection.install(&toolkit, &mut self.state, problems);
-        toolkit.builder_output().get_or_init(|| inputs);
+        toolkit.builder_output().get_or_init(|| Carry::new(inputs));
 
         for tool in self.tools {
             if let Err(cause) = toolkit.insert(tool) {

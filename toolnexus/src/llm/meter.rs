@@ -107,7 +107,7 @@ impl Meter {
 
     /// The meter of the run that made the call `cx`, if a run made it.
     pub(crate) fn of(cx: &Context) -> Option<Arc<Self>> {
-        cx.delegation.run.clone()
+        cx.delegation.run.as_deref().cloned()
     }
 
     pub(super) fn budgets(&self) -> Option<Arc<Budgets>> {

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Less than this is not counted, so that ordinary requests never pay for a trim.
 const MIN_BYTES: usize = 64 * 1024;
-/// The heap is trimmed whenever this much has been asked for.
-const TRIM_INTERVAL_BYTES: usize = 32 * 1024 * 1024;
+/// Whenever this much has been asked for, it is time to see whether the process has grown.
+const CHECK_INTERVAL_BYTES: usize = 16 * 1024 * 1024;
 
-static BYTES_SINCE_TRIM: AtomicUsize = AtomicUsize::new(0);
+static BYTES_SINCE_CHECK: AtomicUsize = AtomicUsize::new(0);
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "only glibc itself can release its free memory")]
@@ -31,12 +31,39 @@ pub(super) fn prepare_for(bytes: usize) {
     if bytes < MIN_BYTES {
         return;
     }
-    let before = BYTES_SINCE_TRIM.fetch_add(bytes, Ordering::Relaxed);
-    if before.saturating_add(bytes) >= TRIM_INTERVAL_BYTES {
-        BYTES_SINCE_TRIM.store(0, Ordering::Relaxed);
+    let before = BYTES_SINCE_CHECK.fetch_add(bytes, Ordering::Relaxed);
+    if before.saturating_add(bytes) >= CHECK_INTERVAL_BYTES {
+        BYTES_SINCE_CHECK.store(0, Ordering::Relaxed);
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        glibc::malloc_trim(0);
+        trim_if_grown(bytes);
     }
+}
+
+/// Trims the heap if it has grown since the last trim, or is about to by `coming` bytes.
+///
+/// Memory that is given back must be faulted in again, which costs more than all else that a
+/// gateway does for a large result. So a process that only reuses what it has is left alone.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn trim_if_grown(coming: usize) {
+    const MAX_GROWTH_BYTES: usize = 32 * 1024 * 1024;
+    /// The least that the process has had since the last trim.
+    static LOWEST_RESIDENT: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+    let has_room = |resident: usize| {
+        let lowest = LOWEST_RESIDENT.fetch_min(resident, Ordering::Relaxed);
+        resident.saturating_sub(lowest).saturating_add(coming) < MAX_GROWTH_BYTES
+    };
+    if !resident_bytes().is_some_and(has_room) {
+        glibc::malloc_trim(0);
+        LOWEST_RESIDENT.store(resident_bytes().unwrap_or(0), Ordering::Relaxed);
+    }
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn resident_bytes() -> Option<usize> {
+    let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: usize = sizes.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * rustix::param::page_size())
 }
 
 /// Limits what each thread keeps at the end of its heap, which a trim does not reach and which
@@ -47,7 +74,7 @@ pub(crate) fn limit_thread_heaps() {
     {
         const M_TRIM_THRESHOLD: i32 = -1;
         const M_MMAP_THRESHOLD: i32 = -3;
-        glibc::mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
-        glibc::mallopt(M_TRIM_THRESHOLD, 2 * 1024 * 1024);
+        glibc::mallopt(M_MMAP_THRESHOLD, 4 * 1024 * 1024);
+        glibc::mallopt(M_TRIM_THRESHOLD, 8 * 1024 * 1024);
     }
 }

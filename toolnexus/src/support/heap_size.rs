@@ -29,6 +29,8 @@ pub(crate) struct Footprint {
     pub(crate) tree: usize,
     /// How many values there are. The keys of objects do not count.
     pub(crate) values: usize,
+    /// How deeply its arrays and objects nest.
+    pub(crate) depth: usize,
 }
 
 impl Footprint {
@@ -37,6 +39,22 @@ impl Footprint {
         let mut scanner = Scanner::new();
         scanner.scan(json);
         scanner.finish()
+    }
+
+    /// Returns a footprint that is at least that of `json`, in a fraction of the time. It takes
+    /// each bracket and comma for structure, also within a string.
+    pub(crate) fn at_most(json: &[u8]) -> Self {
+        let openers = count_openers(json);
+        let commas = count(json, |byte| byte == b',');
+        let quotes = count(json, |byte| byte == b'"');
+        // A container has room for little more than twice its members.
+        let per_comma = 2 * object_bytes(1) / 3;
+        Self {
+            text: json.len(),
+            tree: openers * object_bytes(1) + commas * per_comma + quotes.div_ceil(2) * ALLOCATION,
+            values: 1 + openers + commas,
+            depth: openers,
+        }
     }
 
     /// Measures the JSON of `value`, without allocating that JSON.
@@ -116,7 +134,7 @@ impl Scanner {
                     self.total.tree += ALLOCATION;
                 }
                 b',' => self.count_comma(),
-                b'[' | b'{' => self.depth += 1,
+                b'[' | b'{' => self.open(),
                 b']' => self.close(array_bytes),
                 b'}' => self.close(object_bytes),
                 _ => {}
@@ -125,17 +143,22 @@ impl Scanner {
         }
     }
 
-    /// Skips to the next quote or escape of a string, and returns what follows that.
+    /// Skips to the next quote within a string, and returns what follows that.
     fn skip_string<'a>(&mut self, json: &'a [u8]) -> &'a [u8] {
         if std::mem::take(&mut self.is_escaped) {
             return &json[1..];
         }
-        let Some(position) = memchr::memchr2(b'"', b'\\', json) else {
+        let Some(quote) = memchr::memchr(b'"', json) else {
+            self.is_escaped = escapes_next(json);
             return &[];
         };
-        self.is_escaped = json[position] == b'\\';
-        self.is_in_string = self.is_escaped;
-        &json[position + 1..]
+        self.is_in_string = escapes_next(&json[..quote]);
+        &json[quote + 1..]
+    }
+
+    fn open(&mut self) {
+        self.depth += 1;
+        self.total.depth = self.total.depth.max(self.depth);
     }
 
     fn count_comma(&mut self) {
@@ -172,6 +195,26 @@ impl std::io::Write for Scanner {
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
     }
+}
+
+/// Whether the byte that follows this part of a string is escaped.
+pub(crate) fn escapes_next(text: &[u8]) -> bool {
+    let backslashes = text.iter().rev().take_while(|byte| **byte == b'\\');
+    backslashes.count() % 2 == 1
+}
+
+/// Counts the bytes that `is_counted`. The count of each chunk fits in a `u8`, which lets the
+/// compiler vectorise the loop.
+fn count(json: &[u8], is_counted: impl Fn(u8) -> bool) -> usize {
+    let in_chunk =
+        |chunk: &[u8]| -> u8 { chunk.iter().map(|byte| u8::from(is_counted(*byte))).sum() };
+    let chunks = json.chunks(128);
+    chunks.map(|chunk| usize::from(in_chunk(chunk))).sum()
+}
+
+/// Counts the brackets that may open an array or an object.
+pub(crate) fn count_openers(json: &[u8]) -> usize {
+    count(json, |byte| matches!(byte, b'{' | b'['))
 }
 
 /// A `Vec` starts with room for four items, and doubles.
@@ -223,6 +266,28 @@ mod tests {
         let text = value.to_string();
 
         assert_eq!(Footprint::of(&value), Footprint::of_json(text.as_bytes()));
+    }
+
+    #[test]
+    fn the_quick_bound_is_never_below_the_measure() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let pieces = [
+            "{", "}", "[", "]", ",", ",0,0,0,0", "\"", "\\", "\"k\":", "1",
+        ];
+        for _ in 0..5000 {
+            let length = random.usize(..60);
+            let json: String = (0..length)
+                .map(|_| random.choice(pieces).unwrap())
+                .collect();
+            // What follows a stray closing bracket is never parsed.
+            let json = format!("{}{json}", "[".repeat(json.matches([']', '}']).count()));
+
+            let measured = Footprint::of_json(json.as_bytes());
+            let bound = Footprint::at_most(json.as_bytes());
+            assert!(bound.tree >= measured.tree, "{json}");
+            assert!(bound.values >= measured.values, "{json}");
+            assert!(bound.depth >= measured.depth, "{json}");
+        }
     }
 
     #[test]

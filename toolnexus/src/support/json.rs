@@ -8,17 +8,23 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
+use crate::support::heap_size::{Footprint, count_openers};
 use crate::support::messages::quoted;
 
 /// Enough bytes for a typical message, so that its buffer is not reallocated as it grows.
-const TYPICAL_MESSAGE_BYTES: usize = 768;
+pub(crate) const TYPICAL_MESSAGE_BYTES: usize = 768;
 
 /// Serializes one of this crate's wire types to compact JSON. They all have string keys, so this
 /// cannot fail.
 pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
     let mut json = Vec::with_capacity(TYPICAL_MESSAGE_BYTES);
-    serde_json::to_writer(&mut json, value).expect("wire types serialise");
+    write_json(&mut json, value);
     String::from_utf8(json).expect("JSON is UTF-8")
+}
+
+/// Appends what [`to_json`] would return to `json`.
+pub(crate) fn write_json(json: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    serde_json::to_writer(json, value).expect("wire types serialise");
 }
 
 /// Serializes one of this crate's wire types to a [`Value`]. Like [`to_json`], this cannot fail.
@@ -104,40 +110,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
 /// Whether arrays and objects nest more than `limit` levels deep. It does not parse the JSON.
 pub(crate) fn nests_deeper_than(json: &[u8], limit: usize) -> bool {
     // Most messages have too few brackets to nest that deep, and counting is quicker than a scan.
-    if count_openers(json) <= limit {
-        return false;
-    }
-
-    let mut depth = 0usize;
-    let mut in_string = false;
-    let mut is_escaped = false;
-    for byte in json {
-        match byte {
-            _ if is_escaped => is_escaped = false,
-            b'\\' if in_string => is_escaped = true,
-            b'"' => in_string = !in_string,
-            _ if in_string => {}
-            b'{' | b'[' if depth == limit => return true,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    false
-}
-
-/// Counts the bytes `{` and `[`. The count of each chunk fits in a `u8`, which lets the compiler
-/// vectorise the loop.
-fn count_openers(json: &[u8]) -> usize {
-    let mut total = 0;
-    for chunk in json.chunks(128) {
-        let openers: u8 = chunk
-            .iter()
-            .map(|byte| u8::from(matches!(byte, b'{' | b'[')))
-            .sum();
-        total += usize::from(openers);
-    }
-    total
+    count_openers(json) > limit && Footprint::of_json(json).depth > limit
 }
 
 /// Deserializes `null` as the default. ProtoJSON allows it for any unset member, and many MCP

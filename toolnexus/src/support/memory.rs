@@ -26,6 +26,8 @@ use super::limits::{Limits, exceeded};
 pub(crate) const BASE_BYTES: usize = 8 * 1024;
 const UNCOUNTED_BYTES: usize = BASE_BYTES / 2;
 const SHORT_RESPONSE_BYTES: usize = 16 * 1024;
+/// JSON up to this length is not worth measuring exactly, if a quick bound shows that it is small.
+const SHORT_JSON_BYTES: usize = 2048;
 /// The copies of a message's text that can exist at once: as it was read, in the strings that were
 /// parsed from it, in what a tool or a store was given, and as it is sent on.
 const TEXT_COPIES: usize = 4;
@@ -227,14 +229,22 @@ pub(crate) fn take() -> Option<Reservation> {
 
 /// Measures JSON that is about to be parsed, and fails if it has more values than `jsonValues`.
 pub(crate) fn measure(json: &[u8]) -> Result<Footprint, Exhausted> {
+    let limit = with_scope(|scope| scope.max_values).unwrap_or(usize::MAX);
+    if json.len() <= SHORT_JSON_BYTES {
+        let bound = Footprint::at_most(json);
+        if bound.tree <= BASE_BYTES && bound.values <= limit {
+            return Ok(bound);
+        }
+    }
+
     let footprint = Footprint::of_json(json);
-    match with_scope(|scope| scope.max_values) {
-        Some(limit) if footprint.values > limit => Err(Exhausted {
+    if footprint.values > limit {
+        return Err(Exhausted {
             message: exceeded("the JSON", limit, "values", "jsonValues"),
             is_too_large: true,
-        }),
-        _ => Ok(footprint),
+        });
     }
+    Ok(footprint)
 }
 
 /// Has the current scope hold room to parse a result.

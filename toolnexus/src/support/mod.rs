@@ -30,6 +30,7 @@ pub(crate) mod net;
 pub(crate) mod process;
 #[cfg(feature = "client")]
 pub(crate) mod protected;
+pub(crate) mod raw_json;
 pub(crate) mod schema;
 #[cfg(feature = "code")]
 pub(crate) mod script;

@@ -5,11 +5,18 @@
 //! it, so the whole message would be unreadable.
 
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::heap_size::escapes_next;
 
 const ESCAPE_BYTES: usize = r"\ud83d".len();
 const REPLACEMENT: &[u8; ESCAPE_BYTES] = br"\ufffd";
 const HIGH: RangeInclusive<u16> = 0xD800..=0xDBFF;
 const LOW: RangeInclusive<u16> = 0xDC00..=0xDFFF;
+
+static UNICODE_ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br"\u"));
 
 /// Replaces each lone surrogate with the escape of U+FFFD, which has the same length.
 pub(crate) fn repair(json: &mut [u8]) {
@@ -31,15 +38,16 @@ pub(crate) fn repaired(json: &[u8]) -> Option<Vec<u8>> {
 /// Returns the position of the first lone surrogate from `start` on.
 fn find_lone(json: &[u8], mut start: usize) -> Option<usize> {
     loop {
-        let position = start + memchr::memchr(b'\\', json.get(start..)?)?;
+        let position = start + UNICODE_ESCAPE.find(json.get(start..)?)?;
         let next = position + ESCAPE_BYTES;
         start = match code_unit(json, position) {
+            // The backslash is itself escaped.
+            _ if escapes_next(&json[..position]) => position + 2,
             Some(unit) if HIGH.contains(&unit) => match code_unit(json, next) {
                 Some(second) if LOW.contains(&second) => next + ESCAPE_BYTES,
                 _ => return Some(position),
             },
             Some(unit) if LOW.contains(&unit) => return Some(position),
-            // The escaped character is skipped, since it may be another backslash.
             _ => position + 2,
         };
     }

@@ -68,11 +68,15 @@ impl Context {
         self.journal.approvers().into_iter().map(approved).collect()
     }
 
+    /// Whether an approver may have to be shown this run's call. One that a server carries becomes
+    /// a task before it asks an approver, and is replayed there.
+    pub(crate) fn keeps_details(&self) -> bool {
+        !matches!(self.journal.log().carrier(), Carrier::Server)
+    }
+
     /// Keeps the call of `tool` with `arguments`, so that an approver can be shown it.
     pub(crate) fn keep_details(&mut self, tool: &str, arguments: &Value) {
-        // A call that a server carries becomes a task before it asks an approver, and is replayed
-        // there. The usual call is so spared a copy of its arguments.
-        if !matches!(self.journal.log().carrier(), Carrier::Server) {
+        if self.keeps_details() {
             self.details = Some(Arc::new(CallDetails {
                 tool: tool.to_owned(),
                 arguments: to_raw_value(arguments).expect("JSON values serialise"),

@@ -14,12 +14,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::arguments::absent;
-use super::function::{Bounds, Running, with_schemas};
+use super::function::{Bounds, Code, Running, with_schemas};
+use super::parameters::{Function, Start, Values};
 use super::returns::{Probe, Returns};
-use super::{Arguments, Context, FnTool, Output, State, StateMap, ToolError, ToolSpec};
+use super::{Context, FnTool, Output, State, StateMap, ToolError, ToolSpec};
 use crate::support::budget::Budget;
 use crate::support::memory;
-use crate::support::messages::{did_you_mean, quoted};
 use crate::support::schema::{self, Nulls};
 
 /// The turns of authenticated callers on Tokio's blocking threads, of which there are 512 by
@@ -47,11 +47,11 @@ pub fn constant(value: impl Serialize) -> Value {
 /// Extracts the value of one parameter from each call.
 pub struct Slot<T>(Box<Extract<T>>);
 
-type Extract<T> = dyn Fn(&Arguments, &Context) -> Result<T, ToolError> + Send + Sync;
+type Extract<T> = dyn Fn(&Values<'_>, &Context) -> Result<T, ToolError> + Send + Sync;
 
 impl<T> Slot<T> {
     /// Returns the parameter's value in this call.
-    pub fn take(&self, arguments: &Arguments, cx: &Context) -> Result<T, ToolError> {
+    pub fn take(&self, arguments: &Values<'_>, cx: &Context) -> Result<T, ToolError> {
         (self.0)(arguments, cx)
     }
 }
@@ -91,11 +91,9 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Param for T {
         let is_optional = absent::<T>().is_some();
         binder.add_argument(spec, schema, is_optional);
 
-        Slot(Box::new(move |arguments, _| {
-            match (&default, arguments.get(name)) {
-                (Some(default), None) => Ok(T::deserialize(default)?),
-                _ => arguments.take(name),
-            }
+        Slot(Box::new(move |arguments, _| match &default {
+            Some(default) if !arguments.has(name) => Ok(T::deserialize(default)?),
+            _ => arguments.take(name),
         }))
     }
 }
@@ -263,47 +261,28 @@ impl<'a> Binder<'a> {
         &mut self,
         spec: ToolSpec,
         returns: Returns<R>,
-        start: impl Fn(&Arguments, &Context) -> Result<Running, ToolError> + Send + Sync + 'static,
+        start: impl Fn(&Values<'_>, &Context) -> Result<Running, ToolError> + Send + Sync + 'static,
     ) -> FnTool {
-        let (input_schema, exact) = self.input_schemas();
-        let mut spec = with_schemas(spec, input_schema, (returns.schema)());
-        spec.exact_input_schema = exact.map(Arc::new);
-        let bounds = Bounds::of(&spec);
-        let known: Vec<String> = self.properties.keys().cloned().collect();
-        FnTool::boxed(spec, move |arguments, cx| {
-            let started = reject_unknown(&arguments, &known)
-                .and_then(|()| bounds.check(&arguments))
-                .and_then(|()| start(&arguments, &cx));
-            match started {
-                Ok(running) => running,
-                Err(error) => Box::pin(async { Err(error) }),
-            }
-        })
+        self.finish_erased(spec, (returns.schema)(), Box::new(start))
     }
-}
 
-/// Fails on an argument that the tool does not take. A misspelt optional argument would otherwise
-/// be silently ignored.
-fn reject_unknown(arguments: &Arguments, known: &[String]) -> Result<(), ToolError> {
-    let Some(unknown) = arguments
-        .names()
-        .find(|name| !known.iter().any(|known| known == name))
-    else {
-        return Ok(());
-    };
-
-    let suggestion = did_you_mean(unknown, known.iter().map(String::as_str));
-    let hint = if known.is_empty() {
-        "; the tool takes none".to_owned()
-    } else if suggestion.is_empty() {
-        format!("; the tool takes `{}`", known.join("`, `"))
-    } else {
-        suggestion
-    };
-    Err(ToolError::invalid_arguments(format!(
-        "unknown argument {}{hint}",
-        quoted(unknown)
-    )))
+    /// The part of [`finish`](Self::finish) that is compiled once, and not for each tool.
+    fn finish_erased(
+        &mut self,
+        spec: ToolSpec,
+        output: Option<Value>,
+        start: Box<Start>,
+    ) -> FnTool {
+        let (input, exact) = self.input_schemas();
+        let mut spec = with_schemas(spec, input, output);
+        spec.exact_input_schema = exact.map(Arc::new);
+        let function = Function {
+            names: self.properties.keys().cloned().collect(),
+            bounds: Bounds::of(&spec),
+            start,
+        };
+        FnTool::with_code(spec, Code::Function(function))
+    }
 }
 
 /// Starts an async tool.

@@ -7,6 +7,10 @@ use serde::ser::SerializeMap as _;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::support::raw_json::Lazy;
+#[cfg(feature = "client")]
+use crate::support::raw_json::RawJson;
+
 /// One piece of a result. It serialises as an MCP content block.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(from = "Value")]
@@ -14,7 +18,7 @@ pub struct Content(Block);
 
 #[derive(Debug, Clone, PartialEq)]
 enum Block {
-    Text(String),
+    Text(Lazy<String>),
     /// Any other block stays JSON, so that a gateway keeps the members that it does not know.
     Other(Value),
 }
@@ -22,7 +26,7 @@ enum Block {
 impl Content {
     /// Creates plain text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self(Block::Text(text.into()))
+        Self(Block::Text(Lazy::Parsed(text.into())))
     }
 
     /// Creates an image with a media type such as `image/png`.
@@ -85,7 +89,7 @@ impl Content {
     /// Returns the text of a text block or of an embedded text resource.
     pub fn as_text(&self) -> Option<&str> {
         match &self.0 {
-            Block::Text(text) => Some(text),
+            Block::Text(text) => Some(text.get()),
             Block::Other(_) => self.member("text"),
         }
     }
@@ -113,11 +117,25 @@ impl Content {
         (!name.is_empty()).then(|| name.to_owned())
     }
 
+    /// Creates plain text from a JSON string, which is parsed only if the text is read.
+    #[cfg(feature = "client")]
+    pub(crate) fn raw_text(json: RawJson) -> Self {
+        Self(Block::Text(Lazy::raw(json)))
+    }
+
+    /// Returns the text of a block that has nothing else.
+    pub(crate) fn plain_text(&self) -> Option<&Lazy<String>> {
+        match &self.0 {
+            Block::Text(text) => Some(text),
+            Block::Other(_) => None,
+        }
+    }
+
     /// Returns the text of a block that has nothing else, for changing it.
     #[cfg(feature = "client")]
     pub(crate) fn plain_text_mut(&mut self) -> Option<&mut String> {
         match &mut self.0 {
-            Block::Text(text) => Some(text),
+            Block::Text(text) => Some(text.get_mut()),
             Block::Other(_) => None,
         }
     }

@@ -5,7 +5,9 @@
 //! and replay are written once, around the call, instead of once for each source.
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 
+use super::Unparsed;
 use super::{Arguments, Context, Output, ToolError, ToolSpec};
 
 /// An operation that a model or a client can call by name, with JSON arguments.
@@ -194,6 +196,18 @@ pub trait Tool: Send + Sync + 'static {
     /// the call's finished steps then run, and the caller gets the error as the call's result. Pass
     /// the errors of the [`Context`] on with `?`, which keeps their kind.
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError>;
+
+    /// Does what [`call`](Self::call) does, from the text of the arguments. It returns `None`, and
+    /// does nothing, if it needs them parsed. Only the tools of this crate can override it.
+    #[doc(hidden)]
+    fn call_unparsed<'a>(
+        &'a self,
+        arguments: Unparsed<'a>,
+        cx: &'a Context,
+    ) -> Option<BoxFuture<'a, Result<Output, ToolError>>> {
+        let _ = (arguments, cx);
+        None
+    }
 }
 
 #[async_trait]
@@ -204,6 +218,14 @@ impl<T: Tool + ?Sized> Tool for std::sync::Arc<T> {
 
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
         (**self).call(arguments, cx).await
+    }
+
+    fn call_unparsed<'a>(
+        &'a self,
+        arguments: Unparsed<'a>,
+        cx: &'a Context,
+    ) -> Option<BoxFuture<'a, Result<Output, ToolError>>> {
+        (**self).call_unparsed(arguments, cx)
     }
 }
 

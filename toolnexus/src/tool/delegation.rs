@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::{Conversation, File, Output};
-use crate::support::carried::Carried;
+use crate::support::carried::{Carried, Carry};
 
 /// Is shown the output of each of a model's calls that has a file, with an id that is unique to
 /// the call. It may be shown the same one again on a replay.
@@ -37,9 +37,9 @@ pub(crate) enum AppBudgets {}
 #[derive(Clone, Default)]
 pub(crate) struct Delegation {
     /// The agent's own calls pass this toolkit's access rules, hooks and approval rules.
-    pub(crate) toolkit: Option<<CallingToolkit as Carried>::Value>,
+    pub(crate) toolkit: Option<Carry<CallingToolkit>>,
     /// The agent spends this run's budget, and uses its model unless it has one of its own.
-    pub(crate) run: Option<<CallingRun as Carried>::Value>,
+    pub(crate) run: Option<Carry<CallingRun>>,
     /// Each run of a model within the call counts against these budgets.
     pub(crate) budgets: Option<<AppBudgets as Carried>::Value>,
     /// Each call of a script counts against this.

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Arguments, Context, IntoOutput, Output, Tool, ToolError, ToolSpec};
+use super::parameters::Function;
+use super::{Arguments, Context, IntoOutput, Output, Tool, ToolError, ToolSpec, Unparsed};
 use crate::support::messages::quoted;
 use crate::support::schema;
 
@@ -26,10 +27,16 @@ pub(super) type Running = BoxFuture<'static, Result<Output, ToolError>>;
 /// ```
 pub struct FnTool {
     spec: ToolSpec,
-    run: Box<dyn Fn(Arguments, Context) -> Running + Send + Sync>,
+    code: Code,
     /// Checks the arguments against a schema that was written by hand.
     #[cfg(feature = "validate")]
     validation: Option<Box<super::validation::Validation>>,
+}
+
+pub(super) enum Code {
+    Closure(Box<dyn Fn(Arguments, Context) -> Running + Send + Sync>),
+    /// A function that is marked `#[tool]`.
+    Function(Function),
 }
 
 impl FnTool {
@@ -60,10 +67,11 @@ impl FnTool {
         Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
         R: IntoOutput,
     {
-        Self::boxed(spec, move |arguments, cx| {
+        let closure = move |arguments, cx| -> Running {
             let running = run(arguments, cx);
             Box::pin(async move { running.await?.into_output() })
-        })
+        };
+        Self::with_code(spec, Code::Closure(Box::new(closure)))
     }
 
     /// Creates a tool whose schemas are generated from the closure's argument struct and its
@@ -89,13 +97,10 @@ impl FnTool {
         })
     }
 
-    pub(super) fn boxed(
-        spec: ToolSpec,
-        run: impl Fn(Arguments, Context) -> Running + Send + Sync + 'static,
-    ) -> Self {
+    pub(super) fn with_code(spec: ToolSpec, code: Code) -> Self {
         Self {
             spec,
-            run: Box::new(run),
+            code,
             #[cfg(feature = "validate")]
             validation: None,
         }
@@ -119,6 +124,10 @@ impl Bounds {
     pub(super) fn of(spec: &ToolSpec) -> Self {
         let input = spec.input_schema();
         Self(schema::has_bounds(input).then(|| input.clone()))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_none()
     }
 
     pub(super) fn check(&self, arguments: &Arguments) -> Result<(), ToolError> {
@@ -145,7 +154,26 @@ impl Tool for FnTool {
             Some(validation) => validation.check(&self.spec, arguments)?,
             None => arguments,
         };
-        (self.run)(arguments, cx).await
+        match &self.code {
+            Code::Closure(closure) => closure(arguments, cx).await,
+            Code::Function(function) => {
+                let running = function.start(&arguments, &cx)?;
+                // The function has its own copy, and may run for long.
+                drop(arguments);
+                running.await
+            }
+        }
+    }
+
+    fn call_unparsed<'a>(
+        &'a self,
+        arguments: Unparsed<'a>,
+        cx: &'a Context,
+    ) -> Option<BoxFuture<'a, Result<Output, ToolError>>> {
+        match &self.code {
+            Code::Closure(_) => None,
+            Code::Function(function) => function.start_unparsed(arguments, cx),
+        }
     }
 }
 

@@ -42,6 +42,7 @@ mod icon;
 pub(crate) mod journal;
 mod outcome;
 mod output;
+mod parameters;
 mod question;
 #[cfg(feature = "client")]
 mod remote;
@@ -59,6 +60,7 @@ mod supervise;
 mod suspension;
 mod task_state;
 mod timer;
+mod unparsed;
 #[cfg(feature = "validate")]
 pub(crate) mod validation;
 
@@ -104,3 +106,4 @@ pub use step::{Step, StepFuture, UndoResult};
 pub(crate) use supervise::supervise;
 pub use suspension::{AnswerError, Suspension};
 pub use task_state::TaskState;
+pub(crate) use unparsed::{Given, Unparsed};

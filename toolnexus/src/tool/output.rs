@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::Content;
 use crate::support::json::{or_default, present};
 use crate::support::memory::parse_uncounted;
+use crate::support::raw_json::Lazy;
 
 /// The result of a call: content for a model to read, and optionally structured JSON for a program.
 ///
@@ -28,7 +29,7 @@ pub struct Output {
         deserialize_with = "present",
         skip_serializing_if = "Option::is_none"
     )]
-    pub(crate) structured: Option<Value>,
+    pub(crate) structured: Option<Lazy<Value>>,
     /// The `_meta` of an upstream server's result, and the members that this crate does not know.
     #[serde(flatten)]
     pub(crate) extra: Map<String, Value>,
@@ -43,8 +44,8 @@ impl Output {
     pub fn from_value(value: Value) -> Self {
         match value {
             Value::String(text) => text.into(),
-            Value::Object(_) => Self::from(value.to_string()).with_structured(value),
-            other => other.to_string().into(),
+            Value::Object(_) => Self::from(compact(&value)).with_structured(value),
+            other => compact(&other).into(),
         }
     }
 
@@ -59,7 +60,7 @@ impl Output {
     #[must_use]
     pub fn with_structured(self, value: Value) -> Self {
         Self {
-            structured: Some(value),
+            structured: Some(Lazy::Parsed(value)),
             ..self
         }
     }
@@ -71,7 +72,8 @@ impl Output {
 
     /// Returns the structured content, if there is any.
     pub fn structured(&self) -> Option<&Value> {
-        self.structured.as_ref().filter(|value| !value.is_null())
+        let structured = self.structured.as_ref().map(Lazy::get);
+        structured.filter(|value| !value.is_null())
     }
 
     /// Returns the result as one string. That is the structured content as JSON, if there is any.
@@ -110,7 +112,7 @@ impl Output {
     /// Moves the structured content into the content, as JSON text, unless it is there already.
     #[cfg(feature = "validate")]
     pub(super) fn into_unstructured(mut self) -> Self {
-        if let Some(value) = self.structured.take() {
+        if let Some(value) = self.structured.take().map(Lazy::into_inner) {
             let mut texts = self.content.iter().filter_map(Content::as_text);
             if !texts.any(|text| is_json_of(text, &value)) {
                 self.content.push(value.to_string().into());
@@ -118,6 +120,11 @@ impl Output {
         }
         self
     }
+}
+
+/// Does what `to_string` does, which takes a slower way through a formatter.
+fn compact(value: &Value) -> String {
+    serde_json::to_string(value).expect("JSON values serialise")
 }
 
 fn is_json_of(text: &str, value: &Value) -> bool {

@@ -90,7 +90,9 @@ impl ToolSpec {
         };
         let checked = match (compiled.get_or_init(compile), &output.structured) {
             (None, _) => Ok(()),
-            (Some(validator), Some(value)) => validate_if_affordable(validator, schema, value),
+            (Some(validator), Some(value)) => {
+                validate_if_affordable(validator, schema, value.get())
+            }
             (Some(_), None) => Err("it has no structured content".into()),
         };
         let Err(cause) = checked else {

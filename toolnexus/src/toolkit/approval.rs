@@ -187,6 +187,10 @@ impl Approval {
         needed
     }
 
+    pub(super) fn applies_to(&self, spec: &ToolSpec) -> bool {
+        !self.needed_for(spec).is_empty()
+    }
+
     /// Asks for each approval that the tool needs. Returns `Ok` once the call may go ahead.
     pub(super) fn check(
         &self,

@@ -32,13 +32,14 @@ use super::resources::Primitive;
 use super::skills::Skill;
 use super::{Approval, Toolkit};
 use crate::auth::Caller;
+use crate::support::carried::Carry;
 use crate::support::error::panic_message;
 use crate::support::trace;
 use crate::tool::binding::run_blocking;
 use crate::tool::journal::{OnWait, Recovery, Target, Tools};
 use crate::tool::{
-    Arguments, Context, ErrorKind, Outcome, Output, Source, Tool, ToolError, ToolSpec, Unanswered,
-    supervise,
+    Arguments, Context, ErrorKind, Given, Outcome, Output, Source, Tool, ToolError, ToolSpec,
+    Unanswered, supervise,
 };
 
 /// A tool that has passed step 1, with the approval rules that held at that moment. A reload
@@ -99,7 +100,7 @@ impl Toolkit {
     pub(super) async fn find_and_run(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
         self.list_if_missing(name, cx.caller()).await;
         match self.find_for(name, cx.caller()) {
-            Ok(tool) => self.run(&tool, arguments, cx).await,
+            Ok(tool) => self.run(&tool, Given::Parsed(arguments), cx).await,
             Err(error) => Outcome::Failed(error),
         }
     }
@@ -141,7 +142,7 @@ impl Toolkit {
     }
 
     /// Takes a call through steps 2 to 7.
-    pub(crate) async fn run(&self, tool: &Found, arguments: Value, cx: Context) -> Outcome {
+    pub(crate) async fn run(&self, tool: &Found, arguments: Given<'_>, cx: Context) -> Outcome {
         let spec = tool.spec();
         let span = trace::execute_tool(spec.name(), spec.source().as_str());
         let account = cx.caller().account_name();
@@ -184,7 +185,7 @@ impl Toolkit {
             cx.delegation.budgets.clone_from(&self.budgets);
         }
         if matches!(spec.source(), Source::Agent | Source::Code) {
-            cx.delegation.toolkit = Some(Arc::new(self.clone()));
+            cx.delegation.toolkit = Some(Carry::new(self.clone()));
         }
 
         // A journal that is already running has been set up by whoever started it.
@@ -207,27 +208,47 @@ impl Toolkit {
     async fn approve_and_invoke(
         &self,
         found: &Found,
-        mut arguments: Value,
+        arguments: Given<'_>,
         mut cx: Context,
         owns_run: bool,
     ) -> Result<Output, ToolError> {
         let spec = found.spec();
-        if !self.hooks.is_empty() {
-            Box::pin(self.run_before_hooks(spec, &mut arguments, &mut cx)).await?;
-        }
-        let arguments = spec.admit(Arguments::try_from(arguments)?)?;
+        let mut approved = Ok(());
+        let arguments = match arguments {
+            Given::Unparsed(_) if !self.reads_arguments(found, &cx) => arguments,
+            arguments => {
+                let mut arguments = arguments.into_value()?;
+                if !self.hooks.is_empty() {
+                    Box::pin(self.run_before_hooks(spec, &mut arguments, &mut cx)).await?;
+                }
+                let arguments = spec.admit(Arguments::try_from(arguments)?)?;
+                approved = found.approval.check(spec, &arguments, &cx);
+                if matches!(spec.source(), Source::Native | Source::Agent) {
+                    cx.keep_details(spec.name(), &arguments.0);
+                }
+                Given::Parsed(arguments.0)
+            }
+        };
 
-        let approved = found.approval.check(spec, &arguments, &cx);
         if owns_run {
             enforce_across_reloads(approved, spec, &cx)?;
         } else {
             approved?;
         }
+        invoke(&*found.tool, arguments, &cx).await
+    }
 
-        if matches!(spec.source(), Source::Native | Source::Agent) {
-            cx.keep_details(spec.name(), &arguments.0);
-        }
-        invoke(&*found.tool, arguments, cx).await
+    /// Whether anything but the tool may look at the arguments. The tool must then get them as that
+    /// has understood them, and not as text, which another parser may read differently.
+    fn reads_arguments(&self, found: &Found, cx: &Context) -> bool {
+        !self.hooks.is_empty()
+            || found.spec().argument_rules.is_some()
+            || found.approval.applies_to(found.spec())
+            || self
+                .audit
+                .as_ref()
+                .is_some_and(|audit| audit.shows_arguments())
+            || cx.keeps_details()
     }
 
     /// Step 2: runs the `before` hooks in the order in which they were added, until one fails.
@@ -277,10 +298,10 @@ async fn guard_hook<T>(spec: &ToolSpec, hook: impl Future<Output = T>) -> Result
 }
 
 /// Steps 4 and 5: calls the tool itself, within its timeout and a panic guard.
-async fn invoke(tool: &dyn Tool, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+async fn invoke(tool: &dyn Tool, arguments: Given<'_>, cx: &Context) -> Result<Output, ToolError> {
     let spec = tool.spec();
     // The async block puts the code that runs before the tool returns its future inside the guard.
-    let call = AssertUnwindSafe(async { tool.call(arguments, cx.clone()).await }).catch_unwind();
+    let call = AssertUnwindSafe(async { start(tool, arguments, cx)?.await }).catch_unwind();
     tokio::select! {
         biased;
         result = call => match result {
@@ -290,8 +311,28 @@ async fn invoke(tool: &dyn Tool, arguments: Arguments, cx: Context) -> Result<Ou
                 Err(ToolError::of(ErrorKind::Panic, message))
             }
         },
-        error = time_out(spec, &cx) => Err(error),
+        error = time_out(spec, cx) => Err(error),
     }
+}
+
+fn start<'a>(
+    tool: &'a dyn Tool,
+    arguments: Given<'a>,
+    cx: &'a Context,
+) -> Result<BoxFuture<'a, Result<Output, ToolError>>, ToolError> {
+    if let Given::Unparsed(text) = arguments
+        && let Some(running) = tool.call_unparsed(text, cx)
+    {
+        return Ok(running);
+    }
+    let arguments = Arguments::try_from(arguments.into_value()?)?;
+    Ok(tool.call(arguments, cx.clone()))
+}
+
+/// Runs a tool under its own journal, with steps 4 and 5 only.
+async fn invoke_alone(tool: &dyn Tool, arguments: Given<'_>, cx: Context) -> Outcome {
+    let call = |cx| async move { invoke(tool, arguments, &cx).await };
+    supervise(tool.spec(), cx, call).await
 }
 
 /// Waits for the tool's timeout, cancels the call, and returns the error for it.
@@ -335,10 +376,7 @@ impl dyn Tool {
     /// audit or metrics.
     pub async fn execute_with(&self, arguments: Value, cx: Context) -> Outcome {
         let cx = cx.for_new_call(&arguments);
-        match Arguments::try_from(arguments) {
-            Ok(arguments) => supervise(self.spec(), cx, |cx| invoke(self, arguments, cx)).await,
-            Err(error) => Outcome::Failed(error),
-        }
+        invoke_alone(self, Given::Parsed(arguments), cx).await
     }
 }
 
@@ -410,17 +448,12 @@ impl Toolkit {
         cx: Context,
     ) -> Outcome {
         let cx = cx.for_new_call(&arguments);
+        let arguments = Given::Parsed(arguments);
         let report = CallReport::start(self, Subject::of(primitive, name_or_uri), &arguments, &cx);
+        let account = cx.caller().account_name();
+        let call = pin!(invoke_alone(&*primitive.tool, arguments, cx));
         #[cfg_attr(not(feature = "client"), expect(unused_mut))]
-        let mut outcome = match Arguments::try_from(arguments) {
-            Ok(arguments) => {
-                let tool = &*primitive.tool;
-                let account = cx.caller().account_name();
-                let call = supervise(tool.spec(), cx, |cx| invoke(tool, arguments, cx));
-                self.memory().scope(account, call).await
-            }
-            Err(error) => Outcome::Failed(error),
-        };
+        let mut outcome = self.memory().scope(account, call).await;
         #[cfg(feature = "client")]
         self.shared.redactor.redact(&mut outcome);
         report.finish(&outcome);

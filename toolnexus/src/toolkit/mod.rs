@@ -77,7 +77,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::auth::{Caller, RequestHeaders};
-use crate::support::carried::Carried;
+use crate::support::carried::{Carried, Carry};
 use crate::support::limits::Limits;
 use crate::support::memory::Memory;
 use crate::tool::{AppBudgets, CallingToolkit, Capabilities, Context, ResourceUpdate, Tool};
@@ -289,12 +289,12 @@ struct Shared {
     /// The tasks that keep the sources connected.
     background: TaskTracker,
     /// What the builder has found for whoever serves the toolkit, such as the program's agents.
-    builder_output: OnceLock<<BuilderOutput as Carried>::Value>,
+    builder_output: OnceLock<Carry<BuilderOutput>>,
     /// The app's models, for agents that are called as tools.
-    models: OnceLock<<AppModels as Carried>::Value>,
+    models: OnceLock<Carry<AppModels>>,
     /// The A2A peers that are also served as agents.
     #[cfg(feature = "client")]
-    served_peers: <PeerRegistry as Carried>::Value,
+    served_peers: Carry<PeerRegistry>,
     /// Broadcasts the URIs of resources whose content has changed.
     resource_updates: broadcast::Sender<ResourceUpdate>,
 }
@@ -310,7 +310,7 @@ pub(crate) enum AppModels {}
 pub(crate) enum PeerRegistry {}
 
 impl Carried for CallingToolkit {
-    type Value = Arc<Toolkit>;
+    type Value = Toolkit;
 }
 
 /// The settings that are fixed when a toolkit is built.
@@ -385,7 +385,7 @@ impl Toolkit {
             builder_output: OnceLock::new(),
             models: OnceLock::new(),
             #[cfg(feature = "client")]
-            served_peers: Default::default(),
+            served_peers: Carry::new(Default::default()),
             resource_updates: broadcast::Sender::new(RESOURCE_UPDATE_CAPACITY),
         };
         Self::from_shared(Arc::new(shared))
@@ -454,7 +454,7 @@ impl Toolkit {
         &self.shared.login_hosts
     }
 
-    pub(crate) fn builder_output(&self) -> &OnceLock<<BuilderOutput as Carried>::Value> {
+    pub(crate) fn builder_output(&self) -> &OnceLock<Carry<BuilderOutput>> {
         &self.shared.builder_output
     }
 
@@ -463,7 +463,7 @@ impl Toolkit {
         &self.shared.served_peers
     }
 
-    pub(crate) fn models(&self) -> &OnceLock<<AppModels as Carried>::Value> {
+    pub(crate) fn models(&self) -> &OnceLock<Carry<AppModels>> {
         &self.shared.models
     }
 

@@ -10,7 +10,7 @@ use super::{AuditEvent, Metric, Toolkit};
 use crate::auth::Caller;
 use crate::support::messages::clip;
 use crate::tool::journal::Waits;
-use crate::tool::{Context, Outcome, ToolSpec};
+use crate::tool::{Context, Given, Outcome, ToolSpec};
 
 // A caller chooses the names and URIs that it asks for, so the audit truncates them.
 const MAX_NAME_CHARS: usize = 128;
@@ -122,7 +122,7 @@ impl<'a> CallReport<'a> {
     pub(super) fn start(
         toolkit: &'a Toolkit,
         subject: Subject<'a>,
-        arguments: &Value,
+        arguments: &Given<'_>,
         cx: &Context,
     ) -> Self {
         let mut report = Self::new(toolkit, subject, cx.caller());
@@ -132,7 +132,7 @@ impl<'a> CallReport<'a> {
                 toolkit.audit_decisions(&name, cx);
             }
             if audit.shows_arguments() {
-                report.arguments = Some(Box::new(arguments.clone()));
+                report.arguments = Some(Box::new(arguments.to_value()));
             }
         }
         report

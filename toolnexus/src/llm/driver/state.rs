@@ -16,6 +16,7 @@ use crate::llm::{
     Failure, File, Limit, Message, Meter, ModelUsage, RunError, RunResult, Status, ToolCall,
     ToolResult, Usage,
 };
+use crate::support::carried::Carry;
 use crate::support::schema::coerce;
 use crate::tool::journal::Waits;
 use crate::tool::{Context, Source};
@@ -74,7 +75,7 @@ impl<'a> Driver<'a> {
         if !plan.is_attended {
             cx = cx.unattended();
         }
-        cx.delegation.run = Some(meter.clone());
+        cx.delegation.run = Some(Carry::new(meter.clone()));
         cx.delegation.budgets = meter.budgets();
         cx.delegation.conversation = outer_conversation;
         cx.delegation.on_output = plan.on_output.clone();

@@ -17,6 +17,7 @@ use crate::support::memory;
 use crate::support::schema::parse_json_strings;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Reply, TaskContext, Worker};
+use crate::tool::Given;
 use crate::tool::journal::Ending;
 use crate::tool::{ErrorKind, Output, ToolError};
 use crate::toolkit::Toolkit;
@@ -210,7 +211,7 @@ impl Worker for BridgeWorker {
             cx = cx.with_journal(journal);
         }
 
-        let outcome = toolkit.run(&tool, arguments, cx).await;
+        let outcome = toolkit.run(&tool, Given::Parsed(arguments), cx).await;
         if let Some(waits) = outcome.waits() {
             return Ending::Waiting(waits.clone());
         }

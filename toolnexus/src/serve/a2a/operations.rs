@@ -12,6 +12,7 @@ use super::result::OperationResult;
 use super::service::Service;
 use crate::auth::Scope;
 use crate::support::json::to_json;
+use crate::support::net::next_stage;
 use crate::support::trace;
 use crate::tasks::runtime::Refusal;
 use crate::tasks::store::TaskQuery;
@@ -29,6 +30,7 @@ impl Service {
         dialect: Dialect,
         mut params: Box<Params>,
     ) -> Result<OperationResult, Fault> {
+        next_stage().await;
         let scope =
             self.admit_request(&mut request.target, &request.caller, params.tenant.take())?;
         let parent = trace::Lineage::in_headers(&request.parts.headers);

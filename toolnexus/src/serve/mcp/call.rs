@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::client::Client;
 use super::errors::is_about_client;
 use super::replay::CallState;
 use super::request::{Request, required};
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
-use crate::tool::ErrorKind;
 use crate::tool::journal::TaskNeed;
+use crate::tool::{ErrorKind, Given};
 
 impl Service {
     pub(super) async fn call_tool(
@@ -40,10 +42,10 @@ impl Service {
             }
         } else {
             let params = &request.params;
-            let mut first = Some(params.parse_arguments()?);
+            let mut first = Some(params.given_arguments()?);
             let run = |cx| {
-                let arguments = first.take().or_else(|| params.parse_arguments().ok());
-                self.run_tool(&tool, arguments.unwrap_or_default(), cx)
+                let arguments = first.take().or_else(|| params.given_arguments().ok());
+                self.run_tool(&tool, arguments.unwrap_or(Given::Parsed(Value::Null)), cx)
             };
             self.run_with_replay(request, client, name, run).await?
         };

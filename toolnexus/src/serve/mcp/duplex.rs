@@ -46,10 +46,7 @@ pub(super) struct Duplex {
 impl Duplex {
     pub(super) fn new(service: Arc<Service>, caller: Caller, outbox: Outbox) -> Self {
         // The grace period of a connection also begins when its input ends.
-        let service = Arc::new(Service {
-            cut_off: service.cut_off.child_token(),
-            ..Service::clone(&service)
-        });
+        let service = service.with_own_cut_off();
         Self {
             service,
             caller,
@@ -112,7 +109,7 @@ impl Duplex {
             .and_then(|footprint| memory::hold(BASE_BYTES + footprint.as_request()));
         if let Err(refusal) = room {
             // The id of a response is one of ours, and would be taken for that of a request.
-            let outline = Outline::of(&bytes);
+            let outline = Outline::of(str::from_utf8(&bytes).unwrap_or_default());
             return Err(Malformed {
                 id: outline.method.map(|_| outline.id()).unwrap_or_default(),
                 error: Refusal::from(refusal).into(),

@@ -25,7 +25,7 @@ use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcError};
 use crate::support::memory;
 use crate::support::messages::{did_you_mean, quoted};
-use crate::support::net::reply;
+use crate::support::net::{next_stage, reply};
 use crate::toolkit::Wanted;
 use crate::wire::mcp::{MISSING_CAPABILITY, headers};
 
@@ -219,6 +219,8 @@ impl Endpoint {
         // These can hold slices of the connection's buffer, which is reusable once they are gone.
         drop((body, parts.uri, parts.extensions));
         let Some(session) = client.session.clone() else {
+            // In a session, a cancellation could overtake its call here.
+            next_stage().await;
             return Ok(respond_in_exchange(service.responding(request, client), inbox).await);
         };
         let in_session = SessionRequest {

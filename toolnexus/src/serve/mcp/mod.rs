@@ -36,6 +36,7 @@
 mod approval_wait;
 mod batch;
 mod call;
+mod call_result;
 mod client;
 mod context;
 mod dispatch;

@@ -14,7 +14,7 @@ use crate::support::json::or_default;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::support::trace::{Lineage, Parent};
-use crate::tool::{Capabilities, LogLevel};
+use crate::tool::{Capabilities, Given, LogLevel, Unparsed};
 use crate::wire::mcp::{HEADER_MISMATCH, Revision, UNSUPPORTED_VERSION, fit};
 
 /// A request whose protocol revision has been checked.
@@ -38,7 +38,7 @@ pub(super) struct Params {
     #[serde(rename = "_meta", deserialize_with = "or_default")]
     pub(super) meta: Meta,
     pub(super) name: Option<String>,
-    /// These stay as text, since a tool takes its own tree, and a replay needs another.
+    /// These stay as text, from which each run of the call takes its own.
     pub(super) arguments: Option<Box<RawValue>>,
     pub(super) request_state: Option<String>,
     pub(super) input_responses: Option<Map<String, Value>>,
@@ -58,6 +58,14 @@ pub(super) struct Params {
 }
 
 impl Params {
+    /// Returns the arguments for the call path, as text if they need no correction.
+    pub(super) fn given_arguments(&self) -> Result<Given<'_>, RpcError> {
+        match self.arguments.as_deref().and_then(Unparsed::new) {
+            Some(text) => Ok(Given::Unparsed(text)),
+            None => self.parse_arguments().map(Given::Parsed),
+        }
+    }
+
     /// Parses the arguments. They are `null` if there are none.
     pub(super) fn parse_arguments(&self) -> Result<Value, RpcError> {
         let json = self.arguments.as_deref().map_or("null", RawValue::get);

@@ -1,6 +1,5 @@
 //! The `_meta` of a request: the members that the server reads, and those that it passes on.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::de::{IgnoredAny, MapAccess, Visitor};
@@ -8,6 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use crate::support::jsonrpc::RpcError;
+use crate::support::raw_json::Key;
 use crate::tool::{Capabilities, LogLevel};
 use crate::wire::mcp::is_end_to_end;
 
@@ -47,10 +47,6 @@ impl<'de> Deserialize<'de> for Meta {
 }
 
 struct MetaVisitor;
-
-/// A key, which is copied only if it has an escape.
-#[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'de> Visitor<'de> for MetaVisitor {
     type Value = Meta;

@@ -1,15 +1,16 @@
 //! Writes successful responses, in the form that the request's revision expects.
 
+use serde::Serialize;
 use serde::ser::SerializeMap as _;
-use serde::{Deserialize as _, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use super::call_result::{CallResult, ModernMembers};
 use super::request::Request;
 use super::service::Service;
 use crate::support::jsonrpc;
-use crate::tool::{Output, ToolError, ToolSpec};
-use crate::wire::mcp::{Revision, SERVER_INFO, fit};
+use crate::tool::ToolSpec;
+use crate::wire::mcp::SERVER_INFO;
 
 /// A result with the members that the modern revision adds to it.
 #[derive(Serialize)]
@@ -45,52 +46,6 @@ impl<T: Serialize> Serialize for Page<'_, T> {
             page.serialize_entry("cacheScope", "private")?;
         }
         page.end()
-    }
-}
-
-/// The result of `tools/call`.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct CallResult {
-    #[serde(flatten)]
-    pub(super) output: Output,
-    /// This is `None` only if an upstream server left `isError` out of the result.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    is_error: Option<bool>,
-}
-
-impl From<Result<Output, ToolError>> for CallResult {
-    fn from(result: Result<Output, ToolError>) -> Self {
-        let is_error = match &result {
-            Ok(output) if output.omits_is_error => None,
-            Ok(_) => Some(false),
-            Err(_) => Some(true),
-        };
-        Self {
-            output: result.unwrap_or_else(ToolError::into_output),
-            is_error,
-        }
-    }
-}
-
-impl CallResult {
-    /// Reads back a result that a task has stored.
-    pub(super) fn from_stored(stored: Option<&Value>) -> Self {
-        let output = stored.and_then(|stored| Output::deserialize(stored).ok());
-        let mut output = output.unwrap_or_default();
-        let is_error = output.extra.shift_remove("isError");
-        Self {
-            output,
-            is_error: is_error.and_then(|is_error| is_error.as_bool()),
-        }
-    }
-
-    /// Fits the result to a client's revision. `spec` is that of the tool, unless it has gone.
-    pub(super) fn fit(mut self, spec: Option<&ToolSpec>, revision: Revision) -> Self {
-        // The output schema does not describe an error.
-        let spec = spec.filter(|_| self.is_error != Some(true));
-        fit::call_result(&mut self.output, spec, revision);
-        self
     }
 }
 
@@ -131,18 +86,15 @@ impl Service {
         mut result: T,
         members: fn(&mut T) -> &mut Map<String, Value>,
     ) -> String {
-        match members(&mut result).get_mut("_meta") {
-            Some(Value::Object(meta)) if request.is_modern => {
-                meta.insert(SERVER_INFO.into(), Value::clone(&self.server_info));
-                let result = ModernResult {
-                    result,
-                    result_type: "complete",
-                    meta: None,
-                };
-                jsonrpc::success(&request.id, &result)
-            }
-            _ => self.success(request, result),
+        if !request.is_modern || !self.add_server_info(members(&mut result)) {
+            return self.success(request, result);
         }
+        let result = ModernResult {
+            result,
+            result_type: "complete",
+            meta: None,
+        };
+        jsonrpc::success(&request.id, &result)
     }
 
     /// Writes the response to `tools/call`.
@@ -152,8 +104,24 @@ impl Service {
         result: CallResult,
         spec: Option<&ToolSpec>,
     ) -> String {
-        let result = result.fit(spec, request.revision);
-        self.success_with_meta(request, result, |result| &mut result.output.extra)
+        let mut result = result.fit(spec, request.revision);
+        let mut modern = None;
+        if request.is_modern {
+            let has_info = self.add_server_info(&mut result.output.extra);
+            modern = Some(ModernMembers {
+                meta: (!has_info).then_some(&*self.result_meta),
+            });
+        }
+        result.to_response(&request.id, modern)
+    }
+
+    /// Adds the server's info to the `_meta` of a result, and returns false if that has none.
+    fn add_server_info(&self, members: &mut Map<String, Value>) -> bool {
+        let Some(Value::Object(meta)) = members.get_mut("_meta") else {
+            return false;
+        };
+        meta.insert(SERVER_INFO.into(), Value::clone(&self.server_info));
+        true
     }
 
     /// Writes a response that a modern client is told not to cache, unless an upstream server gave

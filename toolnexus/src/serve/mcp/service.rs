@@ -1,5 +1,6 @@
 //! The state that every request to the MCP server shares.
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,14 +19,27 @@ use crate::support::error::catch_panic;
 use crate::support::limits::millis;
 use crate::support::schema::parse_json_strings;
 use crate::tasks::runtime::Runtime;
-use crate::tool::{Context, Outcome};
+use crate::tool::{Context, Given, Outcome};
 use crate::toolkit::{Found, Toolkit, Wanted};
 use crate::wire::mcp::SERVER_INFO;
 
-/// The MCP server, which all transports share.
-#[derive(Clone)]
+/// The MCP server, with the view of the toolkit that one endpoint or one caller has.
 pub(crate) struct Service {
     pub(super) toolkit: Toolkit,
+    shared: Arc<Shared>,
+}
+
+impl Deref for Service {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+/// What all the views of the server share.
+#[derive(Clone)]
+pub(crate) struct Shared {
     pub(super) profile: Arc<McpProfile>,
     pub(super) runtime: Arc<Runtime>,
     /// The server's name and version.
@@ -61,8 +75,7 @@ impl Service {
         let result_meta = serde_json::value::to_raw_value(&json!({ SERVER_INFO: server_info }))
             .expect("JSON values serialise");
 
-        Arc::new(Self {
-            toolkit,
+        let shared = Arc::new(Shared {
             profile: Arc::new(profile),
             runtime,
             server_info: Arc::new(server_info),
@@ -72,7 +85,8 @@ impl Service {
             stopping,
             cut_off,
             detached: TaskTracker::new(),
-        })
+        });
+        Arc::new(Self { toolkit, shared })
     }
 
     /// Waits until the server is stopping, and the requests whose clients have disconnected have
@@ -94,15 +108,28 @@ impl Service {
     pub(super) fn for_caller(self: &Arc<Self>, caller: &Caller) -> Arc<Self> {
         Arc::new(Self {
             toolkit: self.toolkit.view_for(caller),
-            ..Self::clone(self)
+            shared: self.shared.clone(),
+        })
+    }
+
+    /// Returns the server with a `cut_off` that can be cancelled without affecting this one.
+    pub(super) fn with_own_cut_off(&self) -> Arc<Self> {
+        let shared = Shared {
+            cut_off: self.cut_off.child_token(),
+            ..Shared::clone(self)
+        };
+        Arc::new(Self {
+            toolkit: self.toolkit.clone(),
+            shared: Arc::new(shared),
         })
     }
 
     /// Returns the server with only what the endpoint `name` has, or with everything.
     pub(super) fn at_endpoint(&self, name: Option<Arc<str>>) -> Arc<Self> {
-        let mut service = self.clone();
-        service.toolkit = service.toolkit.at_endpoint(name);
-        Arc::new(service)
+        Arc::new(Self {
+            toolkit: self.toolkit.clone().at_endpoint(name),
+            shared: self.shared.clone(),
+        })
     }
 
     /// Returns the tool, prompt or resource that `request` names, if this server has it and
@@ -131,24 +158,25 @@ impl Service {
     pub(super) async fn run_tool(
         &self,
         tool: &Found,
-        mut arguments: Value,
+        mut arguments: Given<'_>,
         cx: Context,
     ) -> Outcome {
-        parse_json_strings(tool.spec().input_schema(), &mut arguments);
-        let Some(on_call) = &self.profile.on_call else {
-            return self.toolkit.run(tool, arguments, cx).await;
-        };
-
-        let caller = cx.caller().clone();
-        let started = Instant::now();
+        if let Given::Parsed(arguments) = &mut arguments {
+            parse_json_strings(tool.spec().input_schema(), arguments);
+        }
+        let on_call = self.profile.on_call.as_ref();
+        let watched = on_call.map(|on_call| (on_call, cx.caller().clone(), Instant::now()));
         let outcome = self.toolkit.run(tool, arguments, cx).await;
-        let event = CallEvent {
-            name: tool.spec().name(),
-            caller: &caller,
-            outcome: &outcome,
-            elapsed: started.elapsed(),
-        };
-        catch_panic("on_call", || on_call(event));
+
+        if let Some((on_call, caller, started)) = watched {
+            let event = CallEvent {
+                name: tool.spec().name(),
+                caller: &caller,
+                outcome: &outcome,
+                elapsed: started.elapsed(),
+            };
+            catch_panic("on_call", || on_call(event));
+        }
         outcome
     }
 }

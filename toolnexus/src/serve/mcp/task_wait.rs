@@ -11,12 +11,12 @@ use std::sync::Arc;
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use serde_json::{Map, Value, json};
 
+use super::call_result::CallResult;
 use super::client::Client;
 use super::input::unanswerable;
 use super::progress::progress_sink;
 use super::request::Request;
 use super::request_state::RequestState;
-use super::response::CallResult;
 use super::service::Service;
 use super::task_input::{answer_message, answer_parts, input_key};
 use super::task_worker::{called_tool, error_of, result_of};

@@ -6,17 +6,18 @@ use async_trait::async_trait;
 use serde::Deserialize as _;
 use serde_json::{Value, json};
 
+use super::call_result::CallResult;
 use super::client::Client;
 use super::errors::is_about_client;
 use super::input::unanswerable;
 use super::request::Request;
-use super::response::CallResult;
 use super::service::Service;
 use crate::auth::{Caller, Scope};
 use crate::support::json::to_value;
 use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal, Reply, TaskContext, TaskOwner, Worker};
+use crate::tool::Given;
 use crate::tool::journal::{Ending, Journal, SCRIPT_KEY, Waits};
 use crate::tool::{ErrorKind, Outcome, Requester, ToolError};
 use crate::toolkit::Toolkit;
@@ -52,7 +53,7 @@ impl CallWorker {
         cx.requester = self.requester.clone();
         cx.requester.meta = call["_meta"].as_object().cloned().map(Arc::new);
         let outcome = service
-            .run_tool(&tool, call["arguments"].clone(), cx.clone())
+            .run_tool(&tool, Given::Parsed(call["arguments"].clone()), cx.clone())
             .await;
 
         let first_question = outcome.waits().and_then(Waits::first_for_caller);
@@ -74,7 +75,11 @@ impl CallWorker {
         }
         cleanup.fail(error);
         Ok(service
-            .run_tool(&tool, call["arguments"].clone(), cx.with_journal(cleanup))
+            .run_tool(
+                &tool,
+                Given::Parsed(call["arguments"].clone()),
+                cx.with_journal(cleanup),
+            )
             .await)
     }
 }

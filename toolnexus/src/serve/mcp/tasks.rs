@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use super::call_result::CallResult;
 use super::client::Client;
 use super::errors::missing_tasks_capability;
 use super::input::input_requests;
 use super::legacy_tasks::{POLL_INTERVAL_MS, summary};
 use super::request::{Request, required};
-use super::response::CallResult;
 use super::service::Service;
 use super::task_input::{answer_message, answer_parts, input_key};
 use super::task_worker::{error_of, result_of};

@@ -21,6 +21,7 @@ use crate::support::ids::new_id;
 use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
 use crate::support::memory::parse_uncounted;
+use crate::support::raw_json::RawJson;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{Capabilities, Context, Request, RequestKind, ToolSpec};
 use crate::toolkit::resources::List;
@@ -35,7 +36,7 @@ impl Call<'_> {
     /// It declares support for tasks only if our own caller has it, or if the server refuses the
     /// call without it. If the server refuses its headers, the tool's schema may have changed, so
     /// it is sent once more with those of the present schema.
-    pub(super) async fn attempt(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
+    pub(super) async fn attempt(&self, params: &Value, cx: &Context) -> Result<RawJson, Halt> {
         // Starting a session has its own timeouts, and does not count against the call's.
         if self.upstream.starts_on_demand() {
             self.upstream.connection().await?;
@@ -90,7 +91,8 @@ impl Call<'_> {
         let options = RequestOptions {
             capabilities,
             log_level: cx.requester.log.as_ref().map(|(level, _)| *level),
-            mirrored_headers: mirrored_headers(spec, &params["arguments"]),
+            mirrored_headers: self.mirrored_headers(spec, params),
+            raw_arguments: self.raw_arguments,
             meta: cx.requester.meta.clone(),
             forwarded_headers: self.lease.headers.clone(),
         };
@@ -120,13 +122,32 @@ impl Call<'_> {
         Ok(exchange.with_serial_permit(serial_permit))
     }
 
+    /// The arguments that the schema of `spec` marks with `x-mcp-header`, as headers.
+    fn mirrored_headers(&self, spec: &ToolSpec, params: &Value) -> HeaderMap {
+        let mut mirrored = HeaderMap::new();
+        if !spec.mirrors_arguments() {
+            return mirrored;
+        }
+        // The call may have begun under a schema that marked none.
+        let parsed = self
+            .raw_arguments
+            .and_then(|json| parse_uncounted(json.get()));
+        let arguments = parsed.as_ref().unwrap_or(&params["arguments"]);
+        for (name, argument) in headers::mirrored(spec, arguments) {
+            if let Some(argument) = argument {
+                mirrored.append(name, headers::encode(&headers::to_text(argument)));
+            }
+        }
+        mirrored
+    }
+
     /// Waits for the result of a call, and passes its logs and progress on to our caller. If a
     /// legacy server asks a question, the call suspends.
     pub(super) async fn wait_for_result(
         &self,
         mut exchange: Exchange,
         cx: &Context,
-    ) -> Result<Box<str>, Halt> {
+    ) -> Result<RawJson, Halt> {
         let timeout = self.upstream.server.timeout;
         let mut deadline = Instant::now() + timeout;
         let latest_deadline = Instant::now() + timeout * MAX_TIMEOUT_MULTIPLE;
@@ -243,17 +264,6 @@ impl Call<'_> {
         let place = self.upstream.place_for(cx.caller());
         place.map_err(|refusal| refusal.message)
     }
-}
-
-/// The arguments that the tool's schema marks with `x-mcp-header`, as headers.
-fn mirrored_headers(spec: &ToolSpec, arguments: &Value) -> HeaderMap {
-    let mut mirrored = HeaderMap::new();
-    for (name, argument) in headers::mirrored(spec, arguments) {
-        if let Some(argument) = argument {
-            mirrored.append(name, headers::encode(&headers::to_text(argument)));
-        }
-    }
-    mirrored
 }
 
 /// Whether the server refused a call because the client did not declare support for tasks.

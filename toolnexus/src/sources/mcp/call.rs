@@ -8,6 +8,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::answers::{Resolution, declined, resolve};
@@ -17,6 +19,8 @@ use super::login::LoginStep;
 use super::remote_tool::{Call, Halt, RemoteTool};
 use super::result::{RoundResult, parse_result};
 use super::visit::demanded_visits;
+use crate::support::raw_json::RawJson;
+use crate::tool::Unparsed;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{
     Arguments, Content, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec,
@@ -37,24 +41,46 @@ impl Tool for RemoteTool {
     }
 
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+        self.run(self.params(arguments), None, &cx).await
+    }
+
+    fn call_unparsed<'a>(
+        &'a self,
+        arguments: Unparsed<'a>,
+        cx: &'a Context,
+    ) -> Option<BoxFuture<'a, Result<Output, ToolError>>> {
+        if self.list != List::Tools || self.spec.mirrors_arguments() {
+            return None;
+        }
+        let params = Value::from_iter([("name", self.spec.remote_name.as_deref())]);
+        Some(Box::pin(self.run(params, Some(arguments.json()), cx)))
+    }
+}
+
+impl RemoteTool {
+    async fn run(
+        &self,
+        params: Value,
+        raw_arguments: Option<&RawValue>,
+        cx: &Context,
+    ) -> Result<Output, ToolError> {
         let lease = self.sessions.lease(cx.caller())?;
         let call = Call {
             spec: &self.spec,
             list: self.list,
+            raw_arguments,
             lease: &lease,
             upstream: &lease.upstream,
             unasked: OnceLock::new(),
         };
-        let result = call.run(self.params(arguments), &cx).await;
+        let result = call.run(params, cx).await;
         cx.end_remote(self.spec.name());
         if let Some(output) = result.as_ref().map_or_else(ToolError::output, Some) {
             lease.upstream.links.record(output, cx.caller());
         }
         call.explain(result)
     }
-}
 
-impl RemoteTool {
     /// The JSON-RPC parameters of a call with these arguments.
     fn params(&self, arguments: Arguments) -> Value {
         match self.list {
@@ -163,7 +189,7 @@ impl Call<'_> {
         mut params: Value,
         work: RemoteWork,
         cx: &Context,
-    ) -> Result<Box<str>, Halt> {
+    ) -> Result<RawJson, Halt> {
         match work {
             RemoteWork::Task(task) => self.follow_task(task, cx).await,
             RemoteWork::Held { key, request } => self.resume_held(key, &request, cx).await,
@@ -215,7 +241,7 @@ impl Call<'_> {
         key: String,
         request: &Request,
         cx: &Context,
-    ) -> Result<Box<str>, Halt> {
+    ) -> Result<RawJson, Halt> {
         let response = match resolve(request, cx) {
             Resolution::Respond(response) => response,
             Resolution::AskAgain(request) => {

@@ -16,6 +16,7 @@ use super::router::{Router, parse_id};
 use crate::support::jsonrpc::{self, Message, Outline, RpcError};
 use crate::support::memory::{self, BASE_BYTES, Memory, Queued};
 use crate::support::messages::quoted;
+use crate::support::raw_json::RawJson;
 use crate::support::surrogates;
 use crate::support::vars::Vars;
 use crate::tool::{Request, RequestKind};
@@ -193,32 +194,40 @@ impl Connection {
         // A server that prints in the code page of its console spoils only those characters.
         let text = String::from_utf8(bytes)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        let text = RawJson::from(text);
         if text.starts_with("[{")
             && text.len() <= MAX_BATCH_BYTES
             && let Ok(batch) = serde_json::from_str::<Vec<&RawValue>>(&text)
         {
             for message in batch {
-                self.receive_one(message.get().as_bytes(), origin);
+                self.receive_one(&text.part(message), origin);
             }
         } else {
-            self.receive_one(text.as_bytes(), origin);
+            self.receive_one(&text, origin);
         }
     }
 
     /// Routes one message. One that is not JSON-RPC is logged and skipped.
-    fn receive_one(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) {
-        if bytes.len() > SHORT_MESSAGE_BYTES && !self.make_room(bytes, origin) {
+    fn receive_one(self: &Arc<Self>, message: &RawJson, origin: Option<u64>) {
+        let bytes = message.as_bytes();
+        let outline = Outline::of(message);
+        if !self.make_room(bytes, &outline, origin) {
             return;
         }
+        if outline.result.is_some()
+            && jsonrpc::check_depth(bytes, MAX_JSON_DEPTH).is_err()
+            && let Some(id) = parse_id(&outline.id())
+        {
+            let cause = format!("its result nests deeper than {MAX_JSON_DEPTH} levels");
+            return self.router.reply(id, Err(Fault::Invalid(cause)));
+        }
+        if let Some(result) = outline.success()
+            && let Some(id) = parse_id(&outline.id())
+        {
+            return self.router.reply(id, Ok(message.part(result)));
+        }
+
         let Ok(message) = Message::parse(bytes, MAX_JSON_DEPTH) else {
-            let outline = Outline::of(bytes);
-            if outline.result.is_some()
-                && jsonrpc::check_depth(bytes, MAX_JSON_DEPTH).is_err()
-                && let Some(id) = parse_id(&outline.id())
-            {
-                let cause = format!("its result nests deeper than {MAX_JSON_DEPTH} levels");
-                return self.router.reply(id, Err(Fault::Invalid(cause)));
-            }
             if self.router.warnings.allows() {
                 let start = &bytes[..bytes.len().min(MAX_LOGGED_BYTES)];
                 let text = self.vars.redact(&String::from_utf8_lossy(start));
@@ -239,8 +248,12 @@ impl Connection {
     /// Holds room to parse a long message, and returns false if it has to be dropped. A request
     /// that it answers then fails. A result needs no room yet, since it stays text until its call
     /// has it.
-    fn make_room(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) -> bool {
-        let outline = Outline::of(bytes);
+    fn make_room(
+        self: &Arc<Self>,
+        bytes: &[u8],
+        outline: &Outline<'_>,
+        origin: Option<u64>,
+    ) -> bool {
         let result_bytes = outline.result.map_or(0, |result| result.get().len());
         if bytes.len() - result_bytes <= SHORT_MESSAGE_BYTES {
             return true;

@@ -13,6 +13,7 @@ use super::router::{Purpose, ServerResponse};
 use super::signals::Signal;
 use crate::support::jsonrpc;
 use crate::support::memory::{self, Queued};
+use crate::support::raw_json::RawJson;
 
 pub(super) struct Exchange {
     pub(super) connection: Arc<Connection>,
@@ -33,7 +34,7 @@ pub(super) struct Exchange {
 pub(super) enum Step {
     Signal(Signal),
     /// The request's result, as raw JSON.
-    Done(Box<str>),
+    Done(RawJson),
 }
 
 impl Exchange {

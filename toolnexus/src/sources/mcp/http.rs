@@ -16,7 +16,7 @@ use url::Url;
 use super::fault::Fault;
 use super::settings::McpServer;
 use crate::support::jsonrpc::{INVALID_PARAMS, Message};
-use crate::support::net::client::{self, Http, ReadError, Refusal, ServerEvent};
+use crate::support::net::client::{self, OriginClient, ReadError, Refusal, ServerEvent};
 use crate::support::vars::Vars;
 use crate::support::{memory, trace};
 use crate::wire::mcp::headers::{METHOD, SESSION};
@@ -30,7 +30,7 @@ pub(super) type Events = BoxStream<'static, Result<ServerEvent, ReadError>>;
 
 /// A server's URL, with the headers, credentials and session that each request to it carries.
 pub(super) struct Endpoint {
-    http: Http,
+    http: OriginClient,
     url: Url,
     /// The configured headers. Their variables are expanded for each request.
     headers: Vec<(String, String)>,
@@ -55,8 +55,8 @@ impl Endpoint {
     ) -> Result<Self, Fault> {
         let url = client::expand_url(url, &server.vars).map_err(Fault::Invalid)?;
         let http = match &server.http {
-            Some(http) => http.clone(),
-            None => Http::to(&url).map_err(Fault::Invalid)?,
+            Some(http) => OriginClient::General(http.clone()),
+            None => OriginClient::to(&url).map_err(Fault::Invalid)?,
         };
 
         Ok(Self {
@@ -105,8 +105,7 @@ impl Endpoint {
         let send_once = |headers: HeaderMap| {
             let mut request = Request::new(method.clone(), self.url.clone());
             *request.headers_mut() = headers;
-            *request.body_mut() = body.clone().map(Into::into);
-            self.http.send(request).map_err(Fault::Closed)
+            self.http.send(request, body.clone()).map_err(Fault::Closed)
         };
         #[cfg(feature = "oauth")]
         let response = match &self.authorizer {

@@ -4,6 +4,7 @@
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::fault::Fault;
 use super::sessions::{Lease, Sessions};
@@ -26,6 +27,8 @@ pub(super) struct RemoteTool {
 pub(super) struct Call<'a> {
     pub(super) spec: &'a ToolSpec,
     pub(super) list: List,
+    /// The arguments as their request had them, if the call's parameters leave them out.
+    pub(super) raw_arguments: Option<&'a RawValue>,
     pub(super) lease: &'a Lease,
     pub(super) upstream: &'a Arc<Upstream>,
     /// Why a question of the server's, which may have been this call's, was put to nobody.

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::connection::{Channel, Connection};
@@ -26,7 +27,9 @@ const EXPECTED_HEADERS: usize = 8;
 /// What a request tells the server about our caller. A legacy server is sent only `meta` and the
 /// forwarded headers.
 #[derive(Clone, Default)]
-pub(super) struct RequestOptions {
+pub(super) struct RequestOptions<'a> {
+    /// The member `arguments`, if the parameters leave it out.
+    pub(super) raw_arguments: Option<&'a RawValue>,
     pub(super) capabilities: Capabilities,
     pub(super) log_level: Option<LogLevel>,
     /// The members of our caller's `_meta` that are passed on.
@@ -52,6 +55,8 @@ pub(super) const CLIENT_INFO: ClientInfo = ClientInfo {
 struct ParamsWithMeta<'a> {
     #[serde(flatten)]
     params: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<&'a RawValue>,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
     meta: Option<Meta>,
 }
@@ -85,7 +90,7 @@ struct ModernMeta {
 }
 
 impl ModernMeta {
-    fn new(method: &str, options: &RequestOptions, declares_apps: bool) -> Self {
+    fn new(method: &str, options: &RequestOptions<'_>, declares_apps: bool) -> Self {
         Self {
             version: Revision::MODERN,
             client: CLIENT_INFO,
@@ -105,7 +110,7 @@ impl Connection {
         self: &Arc<Self>,
         method: &str,
         params: &Value,
-        options: RequestOptions,
+        options: RequestOptions<'_>,
     ) -> Result<Exchange, Fault> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let purpose = match method {
@@ -122,7 +127,12 @@ impl Connection {
             modern: is_modern.then(|| ModernMeta::new(method, &options, self.declares_apps)),
             passed_on: options.meta.clone(),
         });
-        let message = jsonrpc::request(&id.into(), method, &ParamsWithMeta { params, meta });
+        let all_params = ParamsWithMeta {
+            params,
+            arguments: options.raw_arguments,
+            meta,
+        };
+        let message = jsonrpc::request(&id.into(), method, &all_params);
 
         let mut http_headers = options.forwarded_headers;
         if is_modern && !matches!(self.channel, Channel::Stdio(_)) {

@@ -1,16 +1,19 @@
 //! Parses the result of one round of a call.
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::answers::open_questions;
 use super::fault::Fault;
 use super::polling::poll_interval;
 use super::remote_tool::Halt;
-use crate::support::json::from_json;
+use crate::support::json::{from_json, present};
 use crate::support::memory;
 use crate::support::messages::quoted;
+use crate::support::raw_json::{Lazy, Members, RawJson, is_one_line};
 use crate::tool::journal::{McpTask, RemoteWork};
-use crate::tool::{Output, ToolError};
+use crate::tool::{Content, Output, ToolError};
 use crate::wire::mcp::{RELATED_TASK, SERVER_INFO};
 
 pub(super) enum RoundResult {
@@ -20,13 +23,16 @@ pub(super) enum RoundResult {
 }
 
 /// Parses a server's result. One that has `isError` set becomes a [`Halt::Error`].
-pub(super) async fn parse_result(json: &str) -> Result<RoundResult, Halt> {
+pub(super) async fn parse_result(json: &RawJson) -> Result<RoundResult, Halt> {
     memory::hold_json(json.as_bytes())
         .await
         .map_err(Fault::from)?;
 
     let invalid = |cause: &str| Fault::Invalid(format!("its result is invalid: {cause}"));
-    let mut output: Output = from_json(json.as_bytes()).map_err(|cause| invalid(&cause))?;
+    let mut output = match parse_lazily(json) {
+        Some(output) => output,
+        None => from_json(json.as_bytes()).map_err(|cause| invalid(&cause))?,
+    };
 
     let mut take = |key| output.extra.shift_remove(key).unwrap_or_default();
     let result_type = take("resultType");
@@ -68,4 +74,50 @@ pub(super) async fn parse_result(json: &str) -> Result<RoundResult, Halt> {
         return Err(Halt::Error(ToolError::from_output(output)));
     }
     Ok(RoundResult::Finished(output))
+}
+
+/// A result in its usual form, with the parts that may be large as text.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RawResult<'a> {
+    #[serde(borrow, default)]
+    content: Vec<Members<'a>>,
+    #[serde(borrow, default, deserialize_with = "present")]
+    structured_content: Option<&'a RawValue>,
+    #[serde(flatten)]
+    extra: Map<String, Value>,
+}
+
+/// Parses a result, but leaves its plain text and its structured content as they have arrived, for
+/// a server to pass on. Returns `None` for a result that has an unusual form or a mistake.
+fn parse_lazily(json: &RawJson) -> Option<Output> {
+    let result: RawResult<'_> = serde_json::from_str(json).ok()?;
+    let blocks = result.content.iter().map(|block| parse_block(json, block));
+    let structured = match result.structured_content {
+        None => None,
+        Some(value) if is_one_line(value.get()) => Some(Lazy::raw(json.part(value))),
+        Some(value) => Some(serde_json::from_str(value.get()).ok()?),
+    };
+    Some(Output {
+        content: blocks.collect::<Option<_>>()?,
+        structured,
+        extra: result.extra,
+        omits_is_error: false,
+    })
+}
+
+fn parse_block(result: &RawJson, block: &Members<'_>) -> Option<Content> {
+    if block.0.len() == 2
+        && block
+            .get("type")
+            .is_some_and(|kind| kind.get() == r#""text""#)
+        && let Some(text) = block.get("text").filter(|text| text.get().starts_with('"'))
+    {
+        return Some(Content::raw_text(result.part(text)));
+    }
+    let mut members = Map::new();
+    for (key, value) in &block.0 {
+        members.insert(key.to_string(), serde_json::from_str(value.get()).ok()?);
+    }
+    Some(Value::Object(members).into())
 }

@@ -11,6 +11,7 @@ use super::polling::{default_delay, poll_interval, status_message};
 use super::remote_tool::{Call, Halt};
 use crate::sources::progress::StatusReporter;
 use crate::support::jsonrpc::RpcError;
+use crate::support::raw_json::RawJson;
 use crate::tool::journal::{McpTask, RemoteWork};
 use crate::tool::{Context, Request};
 use crate::wire::mcp::AWAITED_APPROVAL;
@@ -18,7 +19,7 @@ use crate::wire::mcp::AWAITED_APPROVAL;
 /// Why the polling of a task stopped.
 enum PollOutcome {
     /// The task's result, as raw JSON.
-    Completed(Box<str>),
+    Completed(RawJson),
     /// The task has an open question for our caller.
     NeedsInput,
     /// The task waits for this approval by someone else.
@@ -33,7 +34,7 @@ impl Call<'_> {
         &self,
         mut task: McpTask,
         cx: &Context,
-    ) -> Result<Box<str>, Halt> {
+    ) -> Result<RawJson, Halt> {
         // If our caller supports tasks, our own call becomes one, and its next run polls.
         if cx.requester.capabilities.tasks && cx.requester.is_outside_task {
             cx.leave_remote(self.spec.name(), RemoteWork::Task(task.clone()));

@@ -1,7 +1,7 @@
 //! Parses JSON-RPC messages.
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -165,7 +165,7 @@ impl Envelope<'_> {
                 error: RpcError::invalid_request(message),
             })
         };
-        if self.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
+        if !is_version_2(self.jsonrpc) {
             return refuse("`jsonrpc` must be \"2.0\"");
         }
 
@@ -196,23 +196,34 @@ impl Envelope<'_> {
 
 /// What a message is, as far as that can be read without building any of its values.
 #[derive(Default, Deserialize)]
+#[cfg_attr(
+    not(feature = "client"),
+    expect(dead_code, reason = "no result is read")
+)]
 pub(crate) struct Outline<'a> {
+    #[serde(borrow)]
+    jsonrpc: Option<&'a RawValue>,
     #[serde(borrow)]
     id: Option<&'a RawValue>,
     #[serde(borrow)]
     pub(crate) method: Option<&'a RawValue>,
     #[serde(borrow)]
-    #[cfg_attr(
-        not(feature = "client"),
-        expect(dead_code, reason = "no result is read")
-    )]
     pub(crate) result: Option<&'a RawValue>,
+    error: Option<IgnoredAny>,
 }
 
 impl<'a> Outline<'a> {
     /// Reads the outline of a message. It is empty if the message is not a JSON object.
-    pub(crate) fn of(bytes: &'a [u8]) -> Self {
-        serde_json::from_slice(bytes).map_or_else(|_| Self::default(), |Object(outline)| outline)
+    pub(crate) fn of(json: &'a str) -> Self {
+        serde_json::from_str(json).map_or_else(|_| Self::default(), |Object(outline)| outline)
+    }
+
+    /// Returns the result, if the message is a well-formed response that has one.
+    #[cfg(feature = "client")]
+    pub(crate) fn success(&self) -> Option<&'a RawValue> {
+        let is_success =
+            is_version_2(self.jsonrpc) && self.method.is_none() && self.error.is_none();
+        self.result.filter(|_| is_success)
     }
 
     /// The message's id, or `null` if it has no valid one.
@@ -221,6 +232,10 @@ impl<'a> Outline<'a> {
         let id = scalar.and_then(|id| serde_json::from_str(id.get()).ok());
         id.filter(is_valid_id).unwrap_or_default()
     }
+}
+
+fn is_version_2(jsonrpc: Option<&RawValue>) -> bool {
+    jsonrpc.is_some_and(|version| version.get() == "\"2.0\"")
 }
 
 fn is_valid_id(id: &Value) -> bool {

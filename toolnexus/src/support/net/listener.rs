@@ -10,7 +10,7 @@ use axum::Router;
 use axum::body::HttpBody;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
-use futures_util::TryFutureExt as _;
+use futures_util::{FutureExt as _, TryFutureExt as _};
 use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt as _;
 
 use super::connections::{Connections, Registration};
+use super::next_stage;
 use super::socket::Socket;
 use crate::support::limits::{Limits, millis};
 use crate::support::throttle::Throttle;
@@ -146,7 +147,9 @@ impl Server {
                 body,
                 _guard: reading,
             });
-            router.clone().oneshot(request).map_ok(move |mut response| {
+            let routed = router.clone().oneshot(request);
+            let routed = routed.then(|response| next_stage().map(|()| response));
+            routed.map_ok(move |mut response| {
                 let (connections, activity) = &*shared;
                 if connections.should_close(activity) {
                     let close = HeaderValue::from_static("close");

@@ -86,6 +86,20 @@ fn type_names(schemas: &[&Value]) -> String {
     names.join(" or ")
 }
 
+/// Whether [`parse_json_strings`] may change `json`. It does not parse it, and so takes every quote
+/// for the start of a string.
+pub(crate) fn may_have_json_string(json: &str) -> bool {
+    let json = json.as_bytes();
+    memchr::memchr_iter(b'"', json).any(|quote| match &json[quote + 1..] {
+        [b'{' | b'[' | b'-' | b'0'..=b'9', ..] => true,
+        // Any of these may be whitespace, which the JSON then follows.
+        [b' ' | b'\\' | 0x80.., ..] => true,
+        rest => [&b"true"[..], b"false", b"null"]
+            .iter()
+            .any(|word| rest.starts_with(word)),
+    })
+}
+
 /// Whether some string in `value` starts as JSON does. Most arguments need no look at the schema.
 fn has_json_string(value: &Value) -> bool {
     match value {

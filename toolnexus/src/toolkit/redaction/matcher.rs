@@ -161,7 +161,7 @@ impl Matcher {
             }
         }
         if let Some(structured) = &mut output.structured {
-            self.redact_value(structured);
+            self.redact_value(structured.get_mut());
         }
         self.redact_members(&mut output.extra);
     }

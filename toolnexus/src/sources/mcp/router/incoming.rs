@@ -35,7 +35,12 @@ impl Router {
         match message {
             Message::Response { id, result } => {
                 if let Some(id) = parse_id(&id).or(origin) {
-                    self.reply(id, result.map_err(Fault::Rpc));
+                    self.reply(
+                        id,
+                        result
+                            .map(|json| json.into_string().into())
+                            .map_err(Fault::Rpc),
+                    );
                 }
                 None
             }

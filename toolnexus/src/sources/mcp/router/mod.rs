@@ -14,6 +14,7 @@ use super::fault::Fault;
 use super::signals::{ServerQuestion, Signal, Signals};
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::memory::Queued;
+use crate::support::raw_json::RawJson;
 use crate::support::throttle::Throttle;
 use crate::tool::ResourceUpdate;
 use crate::toolkit::sole_client::Presence;
@@ -27,7 +28,7 @@ pub(super) const UNROUTED: &str = "it does not say which call a question belongs
     callers should not wait for one another";
 
 /// The result of a request as raw JSON, or the reason that there is none.
-pub(super) type ServerResponse = Result<Box<str>, Fault>;
+pub(super) type ServerResponse = Result<RawJson, Fault>;
 
 /// What a request is for.
 #[derive(Clone, Copy, PartialEq, Eq)]

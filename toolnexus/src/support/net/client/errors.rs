@@ -16,14 +16,18 @@ const MAX_EXCERPT_CHARS: usize = 300;
 
 /// Describes a failed request by its root cause. The URL is left out, since it may hold a secret.
 pub(crate) fn describe(error: reqwest::Error) -> String {
-    let summary = if error.is_connect() {
+    let is_connect = error.is_connect();
+    describe_cause(&error.without_url(), is_connect)
+}
+
+/// Describes the root cause of `error`, and whether that has kept a connection from being made.
+pub(super) fn describe_cause(error: &dyn std::error::Error, is_connect: bool) -> String {
+    let summary = if is_connect {
         "cannot connect"
     } else {
         "the connection failed"
     };
-
-    let error = error.without_url();
-    let mut root_cause: &dyn std::error::Error = &error;
+    let mut root_cause = error;
     while let Some(source) = root_cause.source() {
         root_cause = source;
     }

@@ -4,6 +4,7 @@
 //! up to a limit, a redirect to another origin is not followed, and errors leave secrets out.
 
 mod body;
+mod direct;
 mod errors;
 mod secrets;
 
@@ -13,6 +14,8 @@ use std::time::Duration;
 pub(crate) use body::{
     ServerEvent, is_event_stream, media_type, read_all_events, read_body, read_events, read_json,
 };
+use bytes::Bytes;
+use direct::Direct;
 pub(crate) use errors::{ReadError, Refusal, describe};
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
@@ -26,6 +29,7 @@ use url::Url;
 
 use super::hosts::is_loopback;
 
+const OUR_USER_AGENT: &str = concat!("toolnexus/", env!("CARGO_PKG_VERSION"));
 const MAX_REDIRECTS: usize = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// This is below the five seconds after which Node and uvicorn close an idle connection.
@@ -81,7 +85,7 @@ pub(crate) fn builder_trusting(pem: &str, url: &Url) -> Result<ClientBuilder, St
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
     let builder = builder_with(verifying.with_no_client_auth());
-    if url.host_str().is_some_and(is_loopback) {
+    if is_local(url) {
         return Ok(builder.no_proxy());
     }
     Ok(builder)
@@ -104,7 +108,7 @@ fn builder_with(tls: ClientConfig) -> ClientBuilder {
     });
     Client::builder()
         .tls_backend_preconfigured(tls)
-        .user_agent(concat!("toolnexus/", env!("CARGO_PKG_VERSION")))
+        .user_agent(OUR_USER_AGENT)
         // A reply in gzip or deflate is decoded, but none is asked for, since a proxy that
         // compresses an event stream also holds its events back.
         .default_headers(HeaderMap::from_iter([(
@@ -117,6 +121,10 @@ fn builder_with(tls: ClientConfig) -> ClientBuilder {
         .referer(false)
 }
 
+fn is_local(url: &Url) -> bool {
+    url.host_str().is_some_and(is_loopback)
+}
+
 /// A client for `url`. It uses the proxy that the environment names, but not for loopback.
 pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
     builder_for(url).build().map_err(describe)
@@ -124,12 +132,42 @@ pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
 
 /// A client builder for `url`. It uses the proxy that the environment names, but not for loopback.
 pub(crate) fn builder_for(url: &Url) -> ClientBuilder {
-    if !url.host_str().is_some_and(is_loopback) {
+    if !is_local(url) {
         builder()
     } else if url.scheme() == "http" {
         plain_builder().no_proxy()
     } else {
         builder().no_proxy()
+    }
+}
+
+/// The transport of requests that all go to one origin, and have no streamed body.
+pub(crate) enum OriginClient {
+    Direct(Box<Direct>),
+    General(Http),
+}
+
+impl OriginClient {
+    pub(crate) fn to(url: &Url) -> Result<Self, String> {
+        match Direct::to(url) {
+            Some(direct) => Ok(Self::Direct(Box::new(direct))),
+            None => Http::to(url).map(Self::General),
+        }
+    }
+
+    /// Sends `request`, which has no body yet, with `body`.
+    pub(crate) async fn send(
+        &self,
+        mut request: reqwest::Request,
+        body: Option<Bytes>,
+    ) -> Result<Response, String> {
+        match self {
+            Self::Direct(direct) => direct.send(request, body.unwrap_or_default()).await,
+            Self::General(http) => {
+                *request.body_mut() = body.map(Into::into);
+                Box::pin(http.send(request)).await
+            }
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::definition::{WRAPPER, is_wrapped};
 use super::members::remove_invalid;
+use crate::support::raw_json::Lazy;
 use crate::tool::{Content, Output, ToolSpec};
 use crate::wire::mcp::Revision;
 
@@ -21,24 +22,33 @@ pub(crate) fn call_result(output: &mut Output, spec: Option<&ToolSpec>, revision
     if revision.is_modern() {
         return;
     }
-    let Some(value) = output.structured.take() else {
+    let schema = spec.and_then(ToolSpec::output_schema);
+    let has_wrapper = schema.is_some_and(|schema| is_wrapped(schema, revision));
+    let needs_text = output.content.is_empty() && revision < Revision::V2025_06_18;
+    let fits = |structured: &Lazy<Value>| {
+        !has_wrapper
+            && !needs_text
+            && structured
+                .unread()
+                .is_some_and(|json| json.starts_with('{'))
+    };
+    let Some(structured) = output.structured.take_if(|structured| !fits(structured)) else {
         return;
     };
 
-    let schema = spec.and_then(ToolSpec::output_schema);
-    let has_wrapper = schema.is_some_and(|schema| is_wrapped(schema, revision));
+    let value = structured.into_inner();
     // Before it was a value, `null` meant that there is no structured content.
     if value.is_null() && !has_wrapper {
         return;
     }
-    if output.content.is_empty() && revision < Revision::V2025_06_18 {
+    if needs_text {
         output.content.push(value.to_string().into());
     }
-    output.structured = Some(if has_wrapper || !value.is_object() {
+    output.structured = Some(Lazy::Parsed(if has_wrapper || !value.is_object() {
         Value::from_iter([(WRAPPER, value)])
     } else {
         value
-    });
+    }));
 }
 
 /// Fits the result of `prompts/get`.
