@@ -4,6 +4,11 @@ use futures_util::{StreamExt as _, stream};
 use serde_json::{Value, json};
 
 pub const CONNECTIONS: usize = 32;
+/// How many durable steps one task makes.
+pub const STEPS: u32 = 100;
+/// The last words of a large result.
+pub const LARGE_END: &str = "the end of the result";
+const LARGE_BYTES: usize = 1024 * 1024;
 pub const PROMPT: &str = "Add 2 and 3, and 4 and 5.";
 pub const ANSWER: &str = "They make 5 and 9.";
 
@@ -43,6 +48,25 @@ pub fn further_tools() -> impl Iterator<Item = (String, String, Value)> {
             json!({ "type": "object", "properties": properties, "required": ["id"] }),
         )
     })
+}
+
+/// 1 MiB of text, as a tool that reads a log returns it.
+pub fn large_text() -> String {
+    let mut text = String::new();
+    while text.len() < LARGE_BYTES {
+        let offset = text.len();
+        text +=
+            &format!("2026-01-01T00:00:00Z INFO the request at {offset} was answered in 12 ms\n");
+    }
+    text + LARGE_END
+}
+
+/// 1 MiB of small objects, as a tool that queries a database returns them.
+pub fn large_records() -> Value {
+    let record =
+        |id| json!({ "id": id, "name": format!("record {id}"), "price": 9.5, "tags": ["new"] });
+    let count = LARGE_BYTES / record(10_000).to_string().len();
+    json!({ "records": Value::from_iter((0..count).map(record)), "note": LARGE_END })
 }
 
 /// `HISTORY` messages, each with whether it is the user's.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use crate::program::{LOAD_CORE, SERVER_CORE, folder, output};
+use crate::program::{BOTH_CORES, built, folder, output};
 
 // In each program, `TOOLS` stands for its tools. In each tool, `N` stands for its number.
 const OURS: &str = "TOOLS fn main() { toolnexus::serve!() }";
@@ -97,7 +97,7 @@ impl Project {
     fn cargo(&self, arguments: &[&str]) -> Result<String> {
         let mut command = Command::new("taskset");
         command
-            .args(["--cpu-list", &format!("{SERVER_CORE},{LOAD_CORE}"), "cargo"])
+            .args(["--cpu-list", BOTH_CORES, "cargo"])
             .args(arguments)
             .current_dir(&self.folder)
             .env_remove("CARGO_TARGET_DIR")
@@ -162,5 +162,20 @@ pub fn compare() -> Result<()> {
     Project::new(&ours, OURS, OUR_TOOL)?.measure("toolnexus")?;
     Project::new(&bare, OURS_WITHOUT_FEATURES, OUR_TOOL)?
         .measure("toolnexus, no default features")?;
-    Project::new(&rmcp, RMCP, RMCP_TOOL)?.measure("rmcp")
+    Project::new(&rmcp, RMCP, RMCP_TOOL)?.measure("rmcp")?;
+
+    println!(
+        "\nCode in a release build: {:.1} MB for toolnexus, and {:.1} MB for rmcp.",
+        code_megabytes("surface")?,
+        code_megabytes("rmcp")?
+    );
+    Ok(())
+}
+
+/// What `size` counts as the text of a program: its code, its constants and its unwinding tables.
+fn code_megabytes(program: &str) -> Result<f64> {
+    let table = output(Command::new("size").arg(built(program)))?;
+    let row = table.lines().nth(1).unwrap_or_default();
+    let text: f64 = row.split_whitespace().next().unwrap_or_default().parse()?;
+    Ok(text / 1e6)
 }

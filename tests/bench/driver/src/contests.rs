@@ -1,117 +1,36 @@
-//! The same work given to us and to the peers, in turns.
+//! The work on which we meet the peers.
 
-use std::time::{Duration, Instant};
+use anyhow::Result;
+use bench_common::{CONNECTIONS, STEPS};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
-use anyhow::{Context as _, Result};
-use bench_common::CONNECTIONS;
-use serde_json::json;
+use crate::load::{Work, sum_of_steps};
+use crate::program::{BOTH_CORES, LOAD_CORE, Launch, built};
+use crate::rounds::{Contestant, contest};
 
-use crate::load::{Work, load_for, percentile_ms};
-use crate::median;
-use crate::program::{LOAD_CORE, Launch, Program, built};
+/// A new file in each round, since each program starts in a new folder.
+const SQLITE: &str = "sqlite:tasks.db";
+const TOKEN: &str = "the-token-of-the-benchmark";
+/// How many callers, and how many rules, the server with authentication has.
+const CALLERS: usize = 20;
 
-const ROUNDS: usize = 5;
-const WARM_UP: Duration = Duration::from_millis(500);
-const ROUND: Duration = Duration::from_secs(3);
-
-struct Contestant {
-    name: &'static str,
-    launch: Launch,
-    /// The requests that it is sent. A model loop has none, since it makes its own.
-    work: Option<Work>,
+fn config_file(config: &Value) -> Result<NamedTempFile> {
+    let file = NamedTempFile::with_suffix(".json")?;
+    std::fs::write(&file, config.to_string())?;
+    Ok(file)
 }
 
-impl Contestant {
-    fn server(name: &'static str, launch: Launch, work: Work) -> Self {
-        Self {
-            name,
-            launch,
-            work: Some(work),
-        }
-    }
+fn configured(program: &str, config: &NamedTempFile) -> Launch {
+    Launch::of(program).args(&["--config", &config.path().to_string_lossy()])
 }
 
-/// The figures of one contestant in one round.
-struct Round {
-    cpu_us: f64,
-    each_second: f64,
-    p99_ms: Option<f64>,
-    peak_mb: f64,
+fn remote(addr: &str) -> Value {
+    json!({ "type": "remote", "url": format!("http://{addr}/mcp") })
 }
 
-/// Warms up a model loop, and returns the number of runs that will take it about one round.
-async fn warm_up_loop(program: &mut Program) -> Result<usize> {
-    let started = Instant::now();
-    let mut runs = 0;
-    while started.elapsed() < WARM_UP {
-        program.run(4 * CONNECTIONS).await?;
-        runs += 4 * CONNECTIONS;
-    }
-    Ok((runs as f64 * ROUND.div_duration_f64(started.elapsed())) as usize)
-}
-
-async fn run_round(contestant: &Contestant) -> Result<Round> {
-    let mut program = contestant.launch.start().await?;
-    let mut count = match &contestant.work {
-        Some(work) => {
-            load_for(&program.addr, work, CONNECTIONS, WARM_UP).await?;
-            0
-        }
-        None => warm_up_loop(&mut program).await?,
-    };
-
-    let cpu_before = program.cpu_us()?;
-    let started = Instant::now();
-    let mut p99_ms = None;
-    match &contestant.work {
-        Some(work) => {
-            let times = load_for(&program.addr, work, CONNECTIONS, ROUND).await?;
-            count = times.len();
-            p99_ms = Some(percentile_ms(&times, 99));
-        }
-        None => program.run(count).await?,
-    }
-    Ok(Round {
-        cpu_us: (program.cpu_us()? - cpu_before) / count as f64,
-        each_second: count as f64 / started.elapsed().as_secs_f64(),
-        p99_ms,
-        peak_mb: program.megabytes("VmHWM")?,
-    })
-}
-
-/// Runs the contestants in turns, and compares the first with each of the others, round by round.
-async fn contest(title: &str, contestants: &[Contestant]) -> Result<()> {
-    let mut results: Vec<Vec<Round>> = contestants.iter().map(|_| Vec::new()).collect();
-    for _ in 0..ROUNDS {
-        for (contestant, rounds) in contestants.iter().zip(&mut results) {
-            let round = run_round(contestant).await;
-            rounds.push(round.with_context(|| format!("{title}: {}", contestant.name))?);
-        }
-    }
-
-    println!("\n| {title} | CPU, µs | The first's CPU ÷ this | Each second | p99, ms | Peak, MB |");
-    println!("|---|--:|--:|--:|--:|--:|");
-    for (contestant, rounds) in contestants.iter().zip(&results) {
-        print_row(contestant, rounds, &results[0]);
-    }
-    Ok(())
-}
-
-fn print_row(contestant: &Contestant, rounds: &[Round], rounds_of_first: &[Round]) {
-    let name = contestant.name;
-    let cpu_us = median(rounds.iter().map(|round| round.cpu_us));
-    let pairs = rounds_of_first.iter().zip(rounds);
-    let ratio = median(pairs.map(|(first, this)| first.cpu_us / this.cpu_us));
-    let each_second = median(rounds.iter().map(|round| round.each_second));
-    let p99 = match contestant.work {
-        Some(_) => format!(
-            "{:.1}",
-            median(rounds.iter().filter_map(|round| round.p99_ms))
-        ),
-        None => String::new(),
-    };
-    let peak_mb = median(rounds.iter().map(|round| round.peak_mb));
-    println!("| {name} | {cpu_us:.1} | {ratio:.3} | {each_second:.0} | {p99} | {peak_mb:.0} |");
+fn python(peer: &str) -> Launch {
+    Launch::python("peers.py").args(&[peer])
 }
 
 pub async fn mcp() -> Result<()> {
@@ -120,41 +39,140 @@ pub async fn mcp() -> Result<()> {
         server("toolnexus", Launch::of("ours")),
         server("rmcp", Launch::of("rmcp")),
         server("bare axum", Launch::of("bare")),
-        server("FastMCP", Launch::python("fastmcp")),
+        server("FastMCP", python("fastmcp")),
     ];
     contest("MCP `tools/call`", &contestants).await
 }
 
+/// The same call with and without a token, a role and access rules.
+pub async fn auth() -> Result<()> {
+    let mut auth = json!({ "tokens": { "ann": TOKEN }, "roles": { "staff": ["ann"] } });
+    let mut rules = vec![json!({ "roles": ["staff"], "tools": ["add"] })];
+    for number in 1..CALLERS {
+        let name = format!("caller{number}");
+        auth["tokens"][&name] = format!("{TOKEN}-{number}").into();
+        auth["roles"][format!("team{number}")] = json!([name]);
+        rules.push(json!({ "roles": [format!("team{number}")], "tools": ["a*"] }));
+    }
+    let config = config_file(&json!({ "toolnexus": { "auth": auth, "access": rules } }))?;
+
+    let with_token = Work::CallWithToken("add", TOKEN);
+    let contestants = [
+        Contestant::server("with both", configured("ours", &config), with_token),
+        Contestant::server("with neither", Launch::of("ours"), Work::Call("add")),
+    ];
+    contest("Authentication and rules", &contestants).await
+}
+
+/// The load stays on the second core, so the server has only what that leaves of it.
+pub async fn cores() -> Result<()> {
+    for (title, work) in [
+        ("MCP `tools/call`", Work::Call("add")),
+        ("A2A `SendMessage`", Work::Send("/a2a/echo")),
+    ] {
+        let contestants = [
+            Contestant::server("two cores", Launch::of("ours").on(BOTH_CORES), work.clone()),
+            Contestant::server("one core", Launch::of("ours"), work),
+        ];
+        contest(title, &contestants).await?;
+    }
+    Ok(())
+}
+
 pub async fn gateway() -> Result<()> {
-    let mut upstream = Launch::of("rmcp");
-    upstream.core = LOAD_CORE;
-    let upstream = upstream.start().await?;
-    let over_http = json!({ "type": "remote", "url": format!("http://{}/mcp", upstream.addr) });
+    let upstream = Launch::of("rmcp").on(LOAD_CORE).start().await?;
     let command = json!(["taskset", "--cpu-list", LOAD_CORE, built("rmcp"), "--stdio"]);
     let over_stdio = json!({ "type": "local", "command": command });
 
-    let config = tempfile::NamedTempFile::with_suffix(".json")?;
-    let gateway = |name, program| {
-        let launch = Launch::of(program).args(&["--config", &config.path().to_string_lossy()]);
-        Contestant::server(name, launch, Work::Call("up_add"))
-    };
-    let contestants = [
-        gateway("toolnexus", "ours"),
-        gateway("crates.io toolnexus", "bench-namesake"),
-    ];
-    for (transport, server) in [("HTTP", over_http), ("stdio", over_stdio)] {
-        let servers = json!({ "mcpServers": { "up": server } });
-        std::fs::write(&config, servers.to_string())?;
+    for (transport, server) in [("HTTP", remote(&upstream.addr)), ("stdio", over_stdio)] {
+        let config = config_file(&json!({ "mcpServers": { "up": server } }))?;
+        let gateway = |name, program| {
+            Contestant::server(name, configured(program, &config), Work::Call("up_add"))
+        };
+        let contestants = [
+            gateway("toolnexus", "ours"),
+            gateway("crates.io toolnexus", "bench-namesake"),
+        ];
         contest(&format!("Gateway to {transport}"), &contestants).await?;
     }
     Ok(())
+}
+
+pub async fn large() -> Result<()> {
+    let upstream = Launch::of("rmcp").set("LARGE", 1).on(LOAD_CORE);
+    let upstream = upstream.start().await?;
+    let config = config_file(&json!({ "mcpServers": { "up": remote(&upstream.addr) } }))?;
+    let proxy = Launch::of("proxy").args(&[&format!("http://{}/mcp", upstream.addr)]);
+
+    for (tool, merged_name) in [("text", "up_text"), ("records", "up_records")] {
+        let gateway = configured("ours", &config);
+        let contestants = [
+            Contestant::server("toolnexus", gateway, Work::CallLarge(merged_name)),
+            Contestant::server("a plain proxy", proxy.clone(), Work::CallLarge(tool)),
+        ];
+        contest(&format!("Gateway, 1 MiB of {tool}"), &contestants).await?;
+    }
+    Ok(())
+}
+
+pub async fn sqlite() -> Result<()> {
+    let server = Launch::of("ours-stores").args(&["--store", SQLITE]);
+    let contestants = [
+        Contestant::server("toolnexus", server, Work::Send("/a2a/echo")),
+        Contestant::looping("a bare loop of inserts", Launch::of("inserts")),
+    ];
+    contest("Tasks on SQLite", &contestants).await
+}
+
+fn our_steps(store: &str) -> Contestant {
+    let launch = Launch::of("ours-durable").args(&["--store", store]);
+    let work = crate::durable::send("/a2a/stepper", "", "", &sum_of_steps());
+    Contestant::server("toolnexus", launch, work)
+}
+
+/// Compares the steps of one task at a time, and of many. `peer` is told how many.
+async fn contest_of_steps(
+    title: &str,
+    store: &str,
+    peer: impl Fn(usize) -> Contestant,
+) -> Result<()> {
+    for tasks in [1, CONNECTIONS] {
+        let mut contestants = [our_steps(store), peer(tasks)];
+        for contestant in &mut contestants {
+            contestant.connections = tasks;
+            contestant.units = STEPS;
+        }
+        contest(&format!("{title}, {tasks} at a time"), &contestants).await?;
+    }
+    Ok(())
+}
+
+pub async fn steps() -> Result<()> {
+    let dbos = |url: &str, tasks| {
+        let launch = Launch::python("steps.py").args(&[url]);
+        Contestant::looping("DBOS", launch.set("CONNECTIONS", tasks))
+    };
+    let on_sqlite = |tasks| dbos("sqlite:///dbos.db", tasks);
+    contest_of_steps("Steps on SQLite", SQLITE, on_sqlite).await?;
+
+    let url = format!("{}/steps", std::env::var("POSTGRES")?);
+    let on_postgres = |tasks| dbos(&url.replacen("postgres:", "postgresql:", 1), tasks);
+    contest_of_steps("Steps on PostgreSQL", &url, on_postgres).await
+}
+
+/// Restate is two processes, and gets both cores. Only the CPU of its SDK's process is counted.
+pub async fn restate() -> Result<()> {
+    let launch = Launch::of("bench-restate").args(&[&std::env::var("RESTATE_SERVER")?]);
+    let launch = launch.on(BOTH_CORES);
+    let restate = |_| Contestant::server("Restate", launch.clone(), Work::Restate);
+    contest_of_steps("Steps", SQLITE, restate).await
 }
 
 pub async fn a2a() -> Result<()> {
     let contestants = [
         Contestant::server("toolnexus", Launch::of("ours"), Work::Send("/a2a/echo")),
         Contestant::server("a2a-server-lf", Launch::of("a2a-server"), Work::Send("/")),
-        Contestant::server("Python a2a-sdk", Launch::python("a2a"), Work::Send("/")),
+        Contestant::server("Python a2a-sdk", python("a2a"), Work::Send("/")),
     ];
     contest("A2A `SendMessage`", &contestants).await
 }
@@ -190,13 +208,12 @@ async fn contest_of_loops(
 ) -> Result<()> {
     let needed = needed.iter().map(|piece| piece.to_string()).collect();
     let provider = crate::provider::start(needed).await?;
-    let model_loop = |name, program| Contestant {
-        name,
-        launch: Launch::of(program)
+    let model_loop = |name, program| {
+        let launch = Launch::of(program)
             .set("PROVIDER", &provider)
             .set("TOOLS", tools)
-            .set("HISTORY", history),
-        work: None,
+            .set("HISTORY", history);
+        Contestant::looping(name, launch)
     };
     let contestants = [
         model_loop("toolnexus", "ours-loop"),

@@ -1,20 +1,19 @@
-//! Durable work on the databases: steps, tasks that sleep, chunks and long conversations.
+//! Durable work on the databases: tasks that sleep, chunks and long conversations.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bench_common::CONNECTIONS;
+use bench_common::STEPS;
 
-use crate::load::{Work, load, load_for};
+use crate::load::{Work, load, sum_of_steps};
 use crate::program::{Launch, Program};
 
 const SLEEPERS: usize = 100_000;
-const STEPS_A_TASK: usize = 100;
 const TURNS: usize = 600;
 
 /// A message to the agent at `path`. `options` is JSON text that goes beside the message, and
 /// `members` is JSON text that goes inside it.
-fn send(path: &'static str, options: &str, members: &str, expected: &str) -> Work {
+pub fn send(path: &'static str, options: &str, members: &str, expected: &str) -> Work {
     let content = r#""role":"ROLE_USER","parts":[{"text":"hello"}]"#;
     let message = format!(r#"{{"messageId":"message-{{n}}",{members}{content}}}"#);
     Work::A2a {
@@ -57,7 +56,6 @@ pub async fn measure() -> Result<()> {
         );
         chunks(&program).await?;
         conversation(&program).await?;
-        steps(&program).await?;
         program.stop().await?;
         sleepers(&url).await?;
     }
@@ -88,23 +86,6 @@ async fn conversation(program: &Program) -> Result<()> {
     Ok(())
 }
 
-async fn steps(program: &Program) -> Result<()> {
-    let work = send("/a2a/stepper", "", "", "sum 4950");
-    for connections in [1, CONNECTIONS] {
-        let before = program.cpu_us()?;
-        let started = Instant::now();
-        let tasks = load_for(&program.addr, &work, connections, Duration::from_secs(5)).await?;
-        let steps = (STEPS_A_TASK * tasks.len()) as f64;
-        let rate = steps / started.elapsed().as_secs_f64();
-        let cpu_us = (program.cpu_us()? - before) / steps;
-        println!(
-            "Steps in {connections} tasks at a time: {rate:.0} a second, and {cpu_us:.0} µs of CPU \
-             each."
-        );
-    }
-    Ok(())
-}
-
 async fn sleepers(url: &str) -> Result<()> {
     let program = start(url).await?;
     let work = send(
@@ -124,14 +105,14 @@ async fn sleepers(url: &str) -> Result<()> {
     tokio::time::sleep(Duration::from_secs(5)).await;
     // One per cent of a core for five seconds is 50,000 µs.
     let idle = (program.cpu_us()? - before) / 50_000.0;
-    let stepping = send("/a2a/stepper", "", "", "sum 4950");
+    let stepping = send("/a2a/stepper", "", "", &sum_of_steps());
     let seconds = send_once(&program, &stepping).await?.seconds;
     println!(
         "MB after each {} tasks that sleep: {sizes:.1?}.",
         SLEEPERS / 4
     );
     println!(
-        "With all asleep it uses {idle:.1}% of a core, and a task of {STEPS_A_TASK} steps takes \
+        "With all asleep it uses {idle:.1}% of a core, and a task of {STEPS} steps takes \
          {seconds:.2} s."
     );
     program.stop().await

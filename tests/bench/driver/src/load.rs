@@ -20,6 +20,12 @@ const TIMEOUT: Duration = Duration::from_secs(3600);
 pub enum Work {
     /// A call of the tool of this name, which adds.
     Call(&'static str),
+    /// The same call, with this bearer token.
+    CallWithToken(&'static str, &'static str),
+    /// A call of the tool of this name, which has a large result.
+    CallLarge(&'static str),
+    /// A request that has Restate run its service.
+    Restate,
     /// A list of this many tools.
     List(usize),
     /// A blocking message to the echo agent at this path.
@@ -54,6 +60,11 @@ impl Request {
         );
         Ok(())
     }
+}
+
+/// What a task answers that has made all its steps.
+pub fn sum_of_steps() -> String {
+    format!("sum {}", (0..bench_common::STEPS).sum::<u32>())
 }
 
 /// The parameters of the `n`th A2A message.
@@ -91,6 +102,20 @@ impl Work {
                     expected: vec![format!(r#""text":"{}""#, n + 3)],
                 }
             }
+            Self::CallWithToken(name, token) => {
+                let mut request = Self::Call(name).request(n);
+                request.head += &format!("authorization: Bearer {token}\r\n");
+                request
+            }
+            Self::CallLarge(name) => Request {
+                expected: vec![bench_common::LARGE_END.into()],
+                ..Self::Call(name).request(n)
+            },
+            Self::Restate => Request {
+                head: "POST /Stepper/run HTTP/1.1\r\nhost: 127.0.0.1\r\n".into(),
+                body: format!(r#""hello {n}.""#),
+                expected: vec![sum_of_steps()],
+            },
             Self::List(count) => Request {
                 head: mcp_head("tools/list"),
                 body: envelope("tools/list", &format!("{{{META}}}")),

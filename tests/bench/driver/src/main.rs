@@ -9,18 +9,13 @@ mod http;
 mod load;
 mod program;
 mod provider;
+mod rounds;
 mod scale;
 
 use anyhow::{Context as _, Result, bail};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let cpu_info = std::fs::read_to_string("/proc/cpuinfo")?;
-    let processor = cpu_info
-        .lines()
-        .find_map(|line| line.strip_prefix("model name\t: "));
-    println!("\n{}", processor.unwrap_or("an unknown processor"));
-
     let pid = std::process::id().to_string();
     let mut pin = std::process::Command::new("taskset");
     program::output(pin.args(["--pid", "--cpu-list", program::LOAD_CORE, &pid]))?;
@@ -29,6 +24,12 @@ async fn main() -> Result<()> {
         let measured = match part.as_str() {
             "mcp" => contests::mcp().await,
             "gateway" => contests::gateway().await,
+            "large" => contests::large().await,
+            "auth" => contests::auth().await,
+            "cores" => contests::cores().await,
+            "sqlite" => contests::sqlite().await,
+            "steps" => contests::steps().await,
+            "restate" => contests::restate().await,
             "a2a" => contests::a2a().await,
             "list" => contests::list().await,
             "loop" => contests::model_loop().await,

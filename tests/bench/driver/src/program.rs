@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader, Lines};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
@@ -12,19 +13,22 @@ use tokio::process::{Child, Command};
 pub const SERVER_CORE: &str = "0";
 /// The core of the driver, of upstream servers and of the provider.
 pub const LOAD_CORE: &str = "1";
+pub const BOTH_CORES: &str = "0,1";
 
 /// How to start a contestant.
 #[derive(Clone)]
 pub struct Launch {
     command: Vec<String>,
     variables: Vec<(&'static str, String)>,
-    pub core: &'static str,
+    core: &'static str,
 }
 
 pub struct Program {
     child: Child,
     output: Lines<BufReader<pipe::Receiver>>,
     pub addr: String,
+    /// Its working directory, which is new and is on the disk of the build.
+    _folder: TempDir,
 }
 
 pub fn folder(variable: &str) -> PathBuf {
@@ -60,13 +64,13 @@ impl Launch {
         }
     }
 
-    pub fn python(peer: &str) -> Self {
-        Self::of("../python/bin/python").args(&[
-            &folder("BENCH_ROOT")
-                .join("tests/bench/python/peers.py")
-                .to_string_lossy(),
-            peer,
-        ])
+    pub fn python(script: &str) -> Self {
+        let script = folder("BENCH_ROOT").join("tests/bench/python").join(script);
+        Self::of("../python/bin/python").args(&[&script.to_string_lossy()])
+    }
+
+    pub fn on(self, core: &'static str) -> Self {
+        Self { core, ..self }
     }
 
     pub fn args(mut self, more: &[&str]) -> Self {
@@ -83,8 +87,10 @@ impl Launch {
     /// Returns once it says that it listens.
     pub async fn start(&self) -> Result<Program> {
         let (reader, writer) = std::io::pipe()?;
+        let new_folder = tempfile::tempdir_in(folder("CARGO_TARGET_DIR"))?;
         let mut command = Command::new("taskset");
         command
+            .current_dir(&new_folder)
             .args(["--cpu-list", self.core])
             .args(&self.command)
             .envs(self.variables.clone())
@@ -100,6 +106,7 @@ impl Launch {
             child,
             output: BufReader::new(pipe::Receiver::from_owned_fd(reader.into())?).lines(),
             addr: String::new(),
+            _folder: new_folder,
         };
         program.addr = program
             .expect("listening on ")
@@ -129,7 +136,7 @@ impl Program {
         Ok(self.child.kill().await?)
     }
 
-    /// Has a model loop make this many runs.
+    /// Has a program that serves nothing do its work this many times.
     pub async fn run(&mut self, runs: usize) -> Result<()> {
         self.child
             .stdin

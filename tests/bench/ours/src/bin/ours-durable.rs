@@ -23,13 +23,13 @@ async fn stream(task: TaskContext) {
     }
 }
 
-/// Makes 100 steps, one after another.
+/// Makes steps, one after another.
 #[agent(handler = step, durable)]
 struct Stepper;
 
 async fn step(task: TaskContext) -> Result<String, ToolError> {
     let mut sum = 0;
-    for number in 0..100 {
+    for number in 0..bench_common::STEPS {
         sum += task
             .step("count", async |_| Ok::<u32, ToolError>(number))
             .await?;

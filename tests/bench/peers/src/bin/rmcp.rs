@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use rmcp::handler::server::router::tool::{ToolRoute, ToolRouter};
 use rmcp::handler::server::wrapper::Parameters;
+use rmcp::model::CallToolResult;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ServerHandler, ServiceExt as _, tool, tool_handler, tool_router};
@@ -26,7 +27,30 @@ impl Server {
     }
 }
 
+static TEXT: LazyLock<String> = LazyLock::new(bench_common::large_text);
+static RECORDS: LazyLock<serde_json::Value> = LazyLock::new(bench_common::large_records);
+
+#[tool_router(router = large_router)]
+impl Server {
+    /// Read a long text.
+    #[tool]
+    async fn text(&self) -> String {
+        TEXT.clone()
+    }
+
+    /// Read many records.
+    #[tool]
+    async fn records(&self) -> CallToolResult {
+        let mut result = CallToolResult::success(Vec::new());
+        result.structured_content = Some(RECORDS.clone());
+        result
+    }
+}
+
 static ROUTER: LazyLock<ToolRouter<Server>> = LazyLock::new(|| {
+    if bench_common::setting("LARGE") > 0 {
+        return Server::large_router();
+    }
     bench_common::further_tools().fold(
         Server::tool_router(),
         |router, (name, description, schema)| {
