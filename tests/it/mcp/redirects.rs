@@ -60,3 +60,20 @@ async fn a_server_beyond_loopback_is_reached_through_the_proxy_of_the_environmen
     let call = &proxy.received("tools/call")[0];
     assert_eq!(call.header("host"), Some("mcp.invalid"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_handshake_of_tls_that_stalls_is_a_failure_to_connect() {
+    // The kernel accepts the connection, and nothing ever answers on it.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/mcp", silent.local_addr().unwrap());
+    let mut limits = toolnexus::Limits::default();
+    limits.startup_wait_ms = 60_000;
+
+    let builder = toolnexus::Toolkit::builder().limits(limits);
+    let toolkit = builder.server(McpServer::remote("up", url)).build().await;
+
+    assert_has(
+        format!("{:?}", toolkit.unwrap().status()),
+        &["cannot connect"],
+    );
+}

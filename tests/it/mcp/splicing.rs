@@ -66,14 +66,17 @@ async fn show(
     #[param(default = 1.5)] rate: f64,
     lines: Option<Vec<Line>>,
     anything: Option<Value>,
+    wide: Option<u128>,
 ) -> String {
-    format!("{id} {note:?} {rate} {lines:?} {anything:?}")
+    format!("{id} {note:?} {rate} {lines:?} {anything:?} {wide:?}")
 }
 
 #[tokio::test]
 async fn a_function_gets_the_same_parameters_and_errors_whether_or_not_a_hook_reads_them() {
-    const KEYS: [&str; 7] = ["id", r"\u0069d", "note", "rate", "lines", "anything", "idd"];
-    const VALUES: [&str; 18] = [
+    const KEYS: [&str; 8] = [
+        "id", r"\u0069d", "note", "rate", "lines", "anything", "idd", "wide",
+    ];
+    const VALUES: [&str; 25] = [
         "7",
         "-0",
         "2.0",
@@ -81,6 +84,13 @@ async fn a_function_gets_the_same_parameters_and_errors_whether_or_not_a_hook_re
         "1e2",
         "18446744073709551616",
         "null",
+        "1e999",
+        r#""\u0037""#,
+        r#""7\n""#,
+        r#""t\u0072ue""#,
+        r#""2027-01-01""#,
+        r#""3e4f-a""#,
+        r#""a\\""#,
         "true",
         r#""7""#,
         r#"" 7""#,
@@ -99,7 +109,7 @@ async fn a_function_gets_the_same_parameters_and_errors_whether_or_not_a_hook_re
 
     let mut random = fastrand::Rng::with_seed(1);
     let mut successes = 0;
-    for _ in 0..300 {
+    for _ in 0..600 {
         let mut arguments = String::from(r#"{"id":1"#);
         for _ in 0..random.usize(..3) {
             let key = random.choice(KEYS).unwrap();
@@ -112,19 +122,21 @@ async fn a_function_gets_the_same_parameters_and_errors_whether_or_not_a_hook_re
         assert_eq!(response, expected, "{arguments}");
         successes += usize::from(response.contains(r#""isError":false"#));
     }
-    assert!((50..250).contains(&successes), "{successes}");
+    assert!((100..500).contains(&successes), "{successes}");
 }
 
 #[tokio::test]
-async fn a_number_that_no_float_can_hold_is_refused_by_a_function() {
-    let server = serve(mcp_and_a2a(Toolkit::builder().function(show))).await;
+async fn arguments_with_a_number_that_no_float_can_hold_reach_no_server() {
+    let server = answering(r#"{"content":[]}"#).await;
+    let gateway = gateway_to(server.up()).await;
 
-    let response = call_with_text(&server, "show", r#"{"id":1,"rate":1e999}"#).await;
+    let response = call_with_text(&gateway, "up_work", r#"{"rate":[1E999]}"#).await;
 
-    assert_has(response, &["out of range", r#""isError":true"#]);
+    assert_has(response, &["out of range", "-32602"]);
+    assert!(server.received("tools/call").is_empty());
 }
 
-const TWO_AMOUNTS: &str = r#"{"amount":9000,"id":123456789012345678901234567890,"amount":1}"#;
+const TWO_AMOUNTS: &str = r#"{"amount":9000,"day":"2027-01-01T00:00Z","rate":1.50,"amount":1}"#;
 
 #[tokio::test]
 async fn arguments_that_nothing_reads_reach_the_server_as_they_were_written() {
@@ -206,16 +218,22 @@ async fn a_result_on_several_lines_is_passed_on_in_one() {
 }
 
 #[tokio::test]
-async fn a_result_with_a_number_that_no_float_can_hold_is_read_as_text() {
-    let server = answering(r#"{"structuredContent":{"n":1e999}}"#).await;
-    let toolkit = host(server.up()).await;
+async fn a_result_that_must_be_read_and_cannot_be_is_an_error() {
+    let server = answering(r#"{"structuredContent":{"key":"hunter2-secret","n":1e999}}"#).await;
+    let redaction = Redaction::new().values(["hunter2-secret"]);
 
-    let outcome = toolkit.execute("up_work", json!({})).await;
+    for builder in [
+        Toolkit::builder().hooks(Reader),
+        Toolkit::builder().redact(redaction),
+    ] {
+        let gateway = gateway_with(builder, &server).await;
+        let response = call_with_text(&gateway, "up_work", "{}").await;
 
-    let Outcome::Done(output) = outcome else {
-        panic!("no result: {outcome:?}");
-    };
-    assert_eq!(output.structured(), Some(&json!(r#"{"n":1e999}"#)));
+        assert_has(&response, &["out of range", r#""isError":true"#]);
+        assert!(!response.contains("hunter2"), "{response}");
+    }
+    let outcome = host(server.up()).await.execute("up_work", json!({})).await;
+    assert!(matches!(outcome, Outcome::Failed(_)), "{outcome:?}");
 }
 
 #[tokio::test]

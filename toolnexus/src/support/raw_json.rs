@@ -110,9 +110,10 @@ impl<T: Clone + DeserializeOwned + From<String>> Lazy<T> {
     }
 }
 
-/// JSON allows a number that no float can hold. A value that has one is kept as its text.
+/// JSON allows a number that no float can hold. A value that has one is replaced by the error,
+/// since whoever reads it could not check it.
 fn parse<T: DeserializeOwned + From<String>>(json: &str) -> T {
-    serde_json::from_str(json).unwrap_or_else(|_| json.to_owned().into())
+    serde_json::from_str(json).unwrap_or_else(|error| format!("invalid JSON: {error}").into())
 }
 
 impl<T: Clone + DeserializeOwned + From<String> + PartialEq> PartialEq for Lazy<T> {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::journal::{Carrier, Question, Recorded, State, TaskNeed, Waits};
+use super::journal::{Question, Recorded, State, TaskNeed, Waits};
 use super::question::{Asker, QuestionStatus};
 use super::{Approvers, Context, Request, RequestKind, ToolError, Unanswered};
 use crate::auth::Group;
@@ -68,15 +68,11 @@ impl Context {
         self.journal.approvers().into_iter().map(approved).collect()
     }
 
-    /// Whether an approver may have to be shown this run's call. One that a server carries becomes
-    /// a task before it asks an approver, and is replayed there.
-    pub(crate) fn keeps_details(&self) -> bool {
-        !matches!(self.journal.log().carrier(), Carrier::Server)
-    }
-
     /// Keeps the call of `tool` with `arguments`, so that an approver can be shown it.
     pub(crate) fn keep_details(&mut self, tool: &str, arguments: &Value) {
-        if self.keeps_details() {
+        // A call that a server carries becomes a task before it asks an approver, and is replayed
+        // there. The usual call is so spared a copy of its arguments.
+        if !self.journal.is_carried_by_server() {
             self.details = Some(Arc::new(CallDetails {
                 tool: tool.to_owned(),
                 arguments: to_raw_value(arguments).expect("JSON values serialise"),
@@ -97,7 +93,7 @@ impl Context {
         journal
             .check_timers("wait for an approver")
             .map_err(|error| Unanswered::Unusable(error.to_string()))?;
-        if matches!(journal.log().carrier(), Carrier::Server) {
+        if journal.is_carried_by_server() {
             return Err(journal.open(&Waits::for_task(TaskNeed::Any)));
         }
 
@@ -119,7 +115,7 @@ impl Context {
 
         let mut subject = request.prompt.clone();
         if let Some(by) = by {
-            if matches!(journal.log().carrier(), Carrier::Server) && !journal.is_undoing() {
+            if journal.is_carried_by_server() && !journal.is_undoing() {
                 // This stops the run at the `await`, where `for_approvers` would return an error.
                 let waits = Waits::for_task(TaskNeed::Any);
                 journal.wait(waits, std::future::pending()).await?;

@@ -154,6 +154,9 @@ pub struct Context {
     pub(crate) resource_updates: Option<broadcast::Sender<ResourceUpdate>>,
     /// The call that an approver is shown, if it has been kept.
     pub(crate) details: Option<Arc<CallDetails>>,
+    /// Whether a server's result goes straight to an MCP client, so that it need not be parsed.
+    #[cfg(feature = "client")]
+    pub(crate) passes_result_on: bool,
     pub(crate) journal: Journal,
 }
 
@@ -181,6 +184,8 @@ impl Context {
             delegation: Delegation::default(),
             resource_updates: None,
             details: None,
+            #[cfg(feature = "client")]
+            passes_result_on: false,
             journal,
         }
     }

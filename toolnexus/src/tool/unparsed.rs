@@ -7,10 +7,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::ToolError;
+use crate::support::heap_size::escapes_next;
 use crate::support::raw_json::is_one_line;
-use crate::support::schema::may_have_json_string;
+use crate::support::schema::may_be_json_string;
 
-/// The text of a JSON object on one line, which needs no correction.
+/// An integer with this many digits may not fit in 64 bits.
+const MANY_DIGITS: usize = 19;
+
+/// The text of a JSON object on one line, which means the same as its tree would.
 #[derive(Clone, Copy)]
 pub struct Unparsed<'a>(&'a RawValue);
 
@@ -18,7 +22,7 @@ impl<'a> Unparsed<'a> {
     /// Returns `None` if `json` has to be parsed.
     pub(crate) fn new(json: &'a RawValue) -> Option<Self> {
         let text = json.get();
-        let is_plain = text.starts_with('{') && is_one_line(text) && !may_have_json_string(text);
+        let is_plain = text.starts_with('{') && is_one_line(text) && !needs_tree(text);
         is_plain.then_some(Self(json))
     }
 
@@ -30,6 +34,34 @@ impl<'a> Unparsed<'a> {
         serde_json::from_str(self.0.get())
             .map_err(|error| ToolError::invalid_arguments(format!("invalid arguments: {error}")))
     }
+}
+
+/// Whether `json` may have a string that is corrected to another type, or a number that a tree
+/// would round or refuse.
+fn needs_tree(json: &str) -> bool {
+    let is_unescaped = |quote: &usize| !escapes_next(&json.as_bytes()[..*quote]);
+    let quotes = memchr::memchr_iter(b'"', json.as_bytes()).filter(is_unescaped);
+    let mut start = 0;
+    let mut is_string = false;
+    for end in quotes.chain([json.len()]) {
+        let piece = &json[start..end];
+        if (is_string && may_be_json_string(piece)) || (!is_string && has_odd_number(piece)) {
+            return true;
+        }
+        start = end + 1;
+        is_string = !is_string;
+    }
+    false
+}
+
+/// Whether JSON without strings has a number with an exponent, or with very many digits in a row.
+fn has_odd_number(json: &str) -> bool {
+    let mut digits = 0;
+    json.bytes().any(|byte| {
+        let is_exponent = digits > 0 && byte.eq_ignore_ascii_case(&b'e');
+        digits = if byte.is_ascii_digit() { digits + 1 } else { 0 };
+        is_exponent || digits >= MANY_DIGITS
+    })
 }
 
 /// The arguments with which a call enters the call path.

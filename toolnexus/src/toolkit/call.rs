@@ -180,7 +180,10 @@ impl Toolkit {
     fn prepare_context(&self, spec: &ToolSpec, mut cx: Context) -> Context {
         cx.resource_updates = Some(self.shared.resource_updates.clone());
         #[cfg(feature = "client")]
-        self.shared.redactor.guard(&mut cx);
+        {
+            self.shared.redactor.guard(&mut cx);
+            cx.passes_result_on = spec.source() == Source::Mcp && !self.reads_result(spec, &cx);
+        }
         if self.budgets.is_some() {
             cx.delegation.budgets.clone_from(&self.budgets);
         }
@@ -248,7 +251,19 @@ impl Toolkit {
                 .audit
                 .as_ref()
                 .is_some_and(|audit| audit.shows_arguments())
-            || cx.keeps_details()
+            || !cx.journal.is_carried_by_server()
+    }
+
+    /// Whether anything but the client of an MCP request may look at the result.
+    #[cfg(feature = "client")]
+    fn reads_result(&self, spec: &ToolSpec, cx: &Context) -> bool {
+        let journal = &cx.journal;
+        let is_request =
+            journal.is_carried_by_server() && journal.is_outermost() && !journal.is_running();
+        !is_request
+            || !self.hooks.is_empty()
+            || spec.output_schema().is_some()
+            || self.shared.redactor.has_anything_to_redact()
     }
 
     /// Step 2: runs the `before` hooks in the order in which they were added, until one fails.

@@ -109,7 +109,7 @@ impl Duplex {
             .and_then(|footprint| memory::hold(BASE_BYTES + footprint.as_request()));
         if let Err(refusal) = room {
             // The id of a response is one of ours, and would be taken for that of a request.
-            let outline = Outline::of(str::from_utf8(&bytes).unwrap_or_default());
+            let outline = Outline::of(&bytes);
             return Err(Malformed {
                 id: outline.method.map(|_| outline.id()).unwrap_or_default(),
                 error: Refusal::from(refusal).into(),

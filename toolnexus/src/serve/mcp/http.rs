@@ -219,7 +219,7 @@ impl Endpoint {
         // These can hold slices of the connection's buffer, which is reusable once they are gone.
         drop((body, parts.uri, parts.extensions));
         let Some(session) = client.session.clone() else {
-            // In a session, a cancellation could overtake its call here.
+            // A call in a session does not yield, or its cancellation could overtake it.
             next_stage().await;
             return Ok(respond_in_exchange(service.responding(request, client), inbox).await);
         };

@@ -58,9 +58,11 @@ pub(super) struct Params {
 }
 
 impl Params {
-    /// Returns the arguments for the call path, as text if they need no correction.
+    /// Returns the arguments for the call path, as text if that is all the same. A `requestState`
+    /// is valid for the arguments as they are parsed, so a call that has one gets those.
     pub(super) fn given_arguments(&self) -> Result<Given<'_>, RpcError> {
-        match self.arguments.as_deref().and_then(Unparsed::new) {
+        let text = self.arguments.as_deref().and_then(Unparsed::new);
+        match text.filter(|_| self.request_state.is_none()) {
             Some(text) => Ok(Given::Unparsed(text)),
             None => self.parse_arguments().map(Given::Parsed),
         }

@@ -128,7 +128,7 @@ impl Call<'_> {
                 Some(work) => Box::pin(self.advance(params.clone(), work, cx)).await,
             };
             let result = match result {
-                Ok(json) => parse_result(&json).await,
+                Ok(json) => parse_result(&json, cx).await,
                 Err(halt) => Err(halt),
             };
             let result = result.map_err(|halt| self.examine(halt, earlier_visits, cx));

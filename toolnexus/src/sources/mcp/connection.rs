@@ -210,7 +210,7 @@ impl Connection {
     /// Routes one message. One that is not JSON-RPC is logged and skipped.
     fn receive_one(self: &Arc<Self>, message: &RawJson, origin: Option<u64>) {
         let bytes = message.as_bytes();
-        let outline = Outline::of(message);
+        let outline = Outline::of_text(message);
         if !self.make_room(bytes, &outline, origin) {
             return;
         }

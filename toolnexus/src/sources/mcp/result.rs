@@ -13,7 +13,7 @@ use crate::support::memory;
 use crate::support::messages::quoted;
 use crate::support::raw_json::{Lazy, Members, RawJson, is_one_line};
 use crate::tool::journal::{McpTask, RemoteWork};
-use crate::tool::{Content, Output, ToolError};
+use crate::tool::{Content, Context, Output, ToolError};
 use crate::wire::mcp::{RELATED_TASK, SERVER_INFO};
 
 pub(super) enum RoundResult {
@@ -23,13 +23,13 @@ pub(super) enum RoundResult {
 }
 
 /// Parses a server's result. One that has `isError` set becomes a [`Halt::Error`].
-pub(super) async fn parse_result(json: &RawJson) -> Result<RoundResult, Halt> {
+pub(super) async fn parse_result(json: &RawJson, cx: &Context) -> Result<RoundResult, Halt> {
     memory::hold_json(json.as_bytes())
         .await
         .map_err(Fault::from)?;
 
     let invalid = |cause: &str| Fault::Invalid(format!("its result is invalid: {cause}"));
-    let mut output = match parse_lazily(json) {
+    let mut output = match cx.passes_result_on.then(|| parse_lazily(json)).flatten() {
         Some(output) => output,
         None => from_json(json.as_bytes()).map_err(|cause| invalid(&cause))?,
     };

@@ -214,7 +214,13 @@ pub(crate) struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     /// Reads the outline of a message. It is empty if the message is not a JSON object.
-    pub(crate) fn of(json: &'a str) -> Self {
+    pub(crate) fn of(bytes: &'a [u8]) -> Self {
+        serde_json::from_slice(bytes).map_or_else(|_| Self::default(), |Object(outline)| outline)
+    }
+
+    /// Does what [`of`](Self::of) does, and need not check the UTF-8 of a large result again.
+    #[cfg(feature = "client")]
+    pub(crate) fn of_text(json: &'a str) -> Self {
         serde_json::from_str(json).map_or_else(|_| Self::default(), |Object(outline)| outline)
     }
 

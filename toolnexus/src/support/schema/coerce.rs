@@ -86,18 +86,17 @@ fn type_names(schemas: &[&Value]) -> String {
     names.join(" or ")
 }
 
-/// Whether [`parse_json_strings`] may change `json`. It does not parse it, and so takes every quote
-/// for the start of a string.
-pub(crate) fn may_have_json_string(json: &str) -> bool {
-    let json = json.as_bytes();
-    memchr::memchr_iter(b'"', json).any(|quote| match &json[quote + 1..] {
-        [b'{' | b'[' | b'-' | b'0'..=b'9', ..] => true,
-        // Any of these may be whitespace, which the JSON then follows.
-        [b' ' | b'\\' | 0x80.., ..] => true,
-        rest => [&b"true"[..], b"false", b"null"]
+/// Whether [`parse_json_strings`] may change the string that is `written` so, with its escapes.
+pub(crate) fn may_be_json_string(written: &str) -> bool {
+    let text = written.trim();
+    // An escape may stand for any character.
+    let start = text.split('\\').next().unwrap_or_default().trim_end();
+    let is_in_number = |byte| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
+    text.starts_with(['{', '['])
+        || start.bytes().all(is_in_number)
+        || ["true", "false", "null"]
             .iter()
-            .any(|word| rest.starts_with(word)),
-    })
+            .any(|word| word.starts_with(start))
 }
 
 /// Whether some string in `value` starts as JSON does. Most arguments need no look at the schema.

@@ -40,7 +40,7 @@ pub(crate) use arguments::{argument_names, remove_argument, show_constraint, tak
 pub(crate) use bounds::{check_bounds, has_bounds};
 #[cfg(feature = "validate")]
 pub(crate) use coerce::first_mistyped;
-pub(crate) use coerce::{coerce, may_have_json_string, parse_json_strings, tells_null_from_absent};
+pub(crate) use coerce::{coerce, may_be_json_string, parse_json_strings, tells_null_from_absent};
 pub(crate) use generate::{exact_of, finish, finish_with_ranges, input_of, output_of};
 #[cfg(feature = "openapi")]
 pub(crate) use inline::inline;

@@ -191,6 +191,11 @@ impl Journal {
         self.call.run.lock()
     }
 
+    /// Whether the call is part of an MCP request, and not of a task or of the program's own code.
+    pub(crate) fn is_carried_by_server(&self) -> bool {
+        matches!(self.log().carrier(), Carrier::Server)
+    }
+
     pub(crate) fn is_outermost(&self) -> bool {
         self.path().is_empty()
     }

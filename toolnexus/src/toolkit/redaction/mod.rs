@@ -152,6 +152,10 @@ impl Redactor {
         matcher
     }
 
+    pub(super) fn has_anything_to_redact(&self) -> bool {
+        self.matcher().is_some()
+    }
+
     /// Whether `text` holds what is surely a secret. The patterns are not tried.
     pub(super) fn has_secret(&self, text: &str) -> bool {
         self.matcher().is_some_and(|it| it.has_long_secret(text))

@@ -3,19 +3,23 @@
 //! It behaves like the clients of [`builder`](super::builder), but has no proxy and no retries, and
 //! does not parse a request's URL again. That saves a third of the work of an exchange.
 
+use std::io;
 use std::time::Duration;
 
 use axum::http::header::{ACCEPT, ACCEPT_ENCODING, USER_AGENT};
-use axum::http::{self, HeaderValue};
+use axum::http::{self, HeaderValue, Uri};
 use bytes::Bytes;
 use http_body_util::Full;
-use hyper_rustls::HttpsConnector;
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use reqwest::{Request, Response, ResponseBuilderExt as _};
+use tokio::net::TcpStream;
 use tower::ServiceExt as _;
+use tower::timeout::Timeout;
+use tower::util::BoxCloneSyncService;
 use tower_http::decompression::Decompression;
 use tower_http::follow_redirect::FollowRedirect;
 use tower_http::follow_redirect::policy::{Limited, PolicyExt as _, SameOrigin, clone_body_fn};
@@ -36,10 +40,11 @@ const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
 const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Body = Full<Bytes>;
+type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, io::Error>;
 type Error = hyper_util::client::legacy::Error;
 
 #[derive(Clone)]
-pub(crate) struct Direct(Client<HttpsConnector<HttpConnector>, Body>);
+pub(crate) struct Direct(Client<Connector, Body>);
 
 impl Direct {
     /// Creates the client for `url`, unless the environment names a proxy for that.
@@ -64,10 +69,13 @@ impl Direct {
             _ => TLS.clone(),
         };
 
+        // This limit also covers the lookup of the name and the handshake of TLS.
+        let connector = Timeout::new(HttpsConnector::from((tcp, tls)), CONNECT_TIMEOUT);
+
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(POOL_IDLE_TIMEOUT)
-            .build(HttpsConnector::from((tcp, tls)));
+            .build(Connector::new(connector.map_err(io::Error::other)));
         Some(Self(client))
     }
 
