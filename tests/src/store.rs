@@ -19,6 +19,8 @@ pub struct CustomStore {
     pub inner: MemoryStore,
     /// Every operation fails while this is set.
     pub is_down: Arc<AtomicBool>,
+    /// The next new task is stored, but the answer to that is lost, if this is set.
+    pub loses_next_answer: AtomicBool,
     /// Whether the store claims that its tasks outlive the process.
     pub is_durable: bool,
     /// The place for conversations that the store offers to its app.
@@ -39,7 +41,11 @@ impl CustomStore {
 impl TaskStore for CustomStore {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
         let record = serde_json::from_value(json!(record)).unwrap();
-        self.connection()?.create(&record).await
+        let existing = self.connection()?.create(&record).await?;
+        if self.loses_next_answer.swap(false, Ordering::Relaxed) {
+            return Err(StoreError::new("the connection broke"));
+        }
+        Ok(existing)
     }
 
     async fn get(&self, scope: &Scope, id: &str) -> Result<Option<TaskRecord>, StoreError> {

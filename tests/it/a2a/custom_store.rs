@@ -12,7 +12,7 @@ use toolnexus::{Agent, App, Message, ModelClient};
 use super::common::agents::{self, app_with};
 use super::common::client::{JSON_RPC_V1, connect, task};
 use super::common::events::{Event, read_to_end};
-use crate::support::{assert_has, program, run, serve};
+use crate::support::{assert_has, program, run, serve, with_timeout};
 
 #[tokio::test]
 async fn an_outage_of_a_users_store_is_a_503_after_which_its_tasks_go_on() {
@@ -38,6 +38,43 @@ async fn an_outage_of_a_users_store_is_a_503_after_which_its_tasks_go_on() {
         Event::Status(TaskState::Completed),
     ];
     assert_eq!(read_to_end(stream).await.events, expected);
+}
+
+#[tokio::test]
+async fn a_task_that_was_stored_although_its_sender_got_a_503_runs_once() {
+    let store = CustomStore {
+        loses_next_answer: true.into(),
+        is_durable: true,
+        ..CustomStore::default()
+    };
+    let runs = Arc::default();
+    let server = serve(app_with([agents::counting_echo(&runs)]).store(store)).await;
+    let client = connect(&server, "/", JSON_RPC_V1).await;
+    let message = Message::user("hi");
+
+    let error = client.send(message.clone()).await.unwrap_err();
+    let resent = task(with_timeout(client.send(message)).await);
+
+    assert_eq!(error.status(), Some(503));
+    assert_eq!(resent.state(), TaskState::Completed);
+    assert_eq!(runs.load(Ordering::Relaxed), 1);
+}
+
+#[tokio::test]
+async fn a_task_that_an_outage_kept_from_being_stored_never_runs() {
+    let store = CustomStore::default();
+    let is_down = store.is_down.clone();
+    let runs = Arc::default();
+    let server = serve(app_with([agents::counting_echo(&runs)]).store(store)).await;
+    let client = connect(&server, "/", JSON_RPC_V1).await;
+
+    is_down.store(true, Ordering::Relaxed);
+    client.send("lost").await.unwrap_err();
+    is_down.store(false, Ordering::Relaxed);
+    // This waits for every run.
+    with_timeout(server.stop()).await;
+
+    assert_eq!(runs.load(Ordering::Relaxed), 0);
 }
 
 /// Starts an app with one model agent, sends it one message in the context `trip`, and stops it.

@@ -18,13 +18,26 @@ use crate::a2a::task;
 use crate::support::{serve, wait_until, with_timeout};
 
 /// A server with the agent `worker`, whose tasks make as many steps as their message says. With
-/// `wait` they first wait until the test resumes them.
+/// `wait` they first wait until the test resumes them, and with `spin` they compute until then.
 struct Workshop {
     _server: Server,
     client: Client,
     store: SqlStore,
     steps: Arc<AtomicU32>,
     resumptions: Arc<tokio::sync::Semaphore>,
+}
+
+/// Sends two chunks, and uses up Tokio's budget in each poll until it is resumed.
+async fn spin(task: &TaskContext, resumptions: &tokio::sync::Semaphore) {
+    for chunk in ["a", "b"] {
+        task.chunk("letters", chunk).await;
+        for _ in 0..1000 {
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+    while resumptions.available_permits() == 0 {
+        tokio::task::coop::consume_budget().await;
+    }
 }
 
 impl Workshop {
@@ -37,6 +50,9 @@ impl Workshop {
             async move {
                 if task.text() == "wait" {
                     resumptions.acquire().await?.forget();
+                }
+                if task.text() == "spin" {
+                    spin(&task, &resumptions).await;
                 }
                 for _ in 0..task.text().parse().unwrap_or(0) {
                     let count = async |_| Ok::<_, ToolError>(steps.fetch_add(1, Ordering::Relaxed));
@@ -114,6 +130,21 @@ async fn a_task_whose_caller_waits_is_submitted_for_as_long_as_it_has_no_slot() 
     assert_eq!(states, [TaskState::Working, TaskState::Completed]);
 }
 
+#[tokio::test]
+async fn the_events_of_a_handler_that_never_waits_are_committed_while_it_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    let workshop = Workshop::open(&sqlite_url(folder.path()), Limits::default()).await;
+
+    let id = submit(&workshop.client, "spin").await;
+    wait_until(async || workshop.client.task(&id).await.unwrap().text() == "ab").await;
+
+    workshop.resumptions.add_permits(1);
+    assert_eq!(
+        settled(&workshop.client, &id).await.state(),
+        TaskState::Completed
+    );
+}
+
 async fn each_step_of_many_tasks_that_are_each_sent_twice_runs_once(url: &str) {
     let workshop = Workshop::open(url, Limits::default()).await;
     let messages: Vec<_> = (0..24).map(|_| Message::user("5")).collect();
@@ -140,7 +171,7 @@ async fn on_postgres_each_step_of_many_tasks_that_are_each_sent_twice_runs_once(
     each_step_of_many_tasks_that_are_each_sent_twice_runs_once(&url).await;
 }
 
-/// `refuse` is SQL that has the database refuse every append to the task `ID`.
+/// `refuse` is SQL that has the database refuse every append to the task `{id}`.
 async fn a_refused_append_fails_no_other_in_its_batch(url: &str, refuse: &str) {
     let workshop = Workshop::open(url, Limits::default()).await;
     let mut ids = Vec::new();
@@ -148,7 +179,7 @@ async fn a_refused_append_fails_no_other_in_its_batch(url: &str, refuse: &str) {
         ids.push(submit(&workshop.client, "wait").await);
     }
     workshop.wait_for_states(&[TaskState::Working; 8]).await;
-    execute(url, &refuse.replace("ID", &ids[3])).await;
+    execute(url, &refuse.replace("{id}", &ids[3])).await;
 
     // A run would hide a failure by trying again, so the test appends by itself.
     let scope = toolnexus::store::Scope::new(&Caller::default(), None, "worker");
@@ -167,14 +198,14 @@ async fn a_refused_append_fails_no_other_in_its_batch(url: &str, refuse: &str) {
 async fn on_sqlite_a_refused_append_fails_no_other_in_its_batch() {
     let folder = tempfile::tempdir().unwrap();
     let refuse = "CREATE TRIGGER refusing BEFORE INSERT ON toolnexus_events
-                  WHEN NEW.task_id = 'ID' BEGIN SELECT RAISE(ABORT, 'refused'); END";
+                  WHEN NEW.task_id = '{id}' BEGIN SELECT RAISE(ABORT, 'refused'); END";
     a_refused_append_fails_no_other_in_its_batch(&sqlite_url(folder.path()), refuse).await;
 }
 
 #[tokio::test]
 #[ignore = "needs the server that tests/interop/postgres starts"]
 async fn on_postgres_a_refused_append_fails_no_other_in_its_batch() {
-    let refuse = "ALTER TABLE toolnexus_events ADD CHECK (task_id <> 'ID') NOT VALID";
+    let refuse = "ALTER TABLE toolnexus_events ADD CHECK (task_id <> '{id}') NOT VALID";
     a_refused_append_fails_no_other_in_its_batch(&create_postgres("refusing").await, refuse).await;
 }
 

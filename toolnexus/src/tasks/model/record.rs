@@ -80,6 +80,9 @@ pub struct TaskRecord {
     /// Whether the task has been answered or woken, and the run that resumes it has not begun.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_answered: bool,
+    /// Whether the task was `working` from the start, with no event that says so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    started_at_once: bool,
 }
 
 impl TaskRecord {
@@ -131,7 +134,14 @@ impl TaskRecord {
             checkpoint: None,
             epoch: 0,
             is_answered: false,
+            started_at_once: false,
         }
+    }
+
+    /// Has a task that is not stored yet begin in the state `working`.
+    pub(crate) fn start_at_once(&mut self) {
+        self.task.status.state = TaskState::Working;
+        self.started_at_once = true;
     }
 
     /// Sets the journal of the work that was done before it became a task.
@@ -273,9 +283,14 @@ impl TaskRecord {
     #[cfg(feature = "client")]
     pub(crate) fn rewound(mut self) -> Self {
         self.task.history.truncate(1);
+        let state = if self.started_at_once {
+            TaskState::Working
+        } else {
+            TaskState::Submitted
+        };
         let task = Task {
             history: self.task.history,
-            ..Task::new(self.task.id, self.task.context_id, TaskState::Submitted)
+            ..Task::new(self.task.id, self.task.context_id, state)
         };
         Self {
             version: 0,
@@ -374,5 +389,27 @@ impl TaskRecord {
             self.waiting = None;
             self.unanswered = Vec::new();
         }
+    }
+}
+
+#[cfg(all(test, feature = "client"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_task_is_rewound_to_the_state_in_which_it_began() {
+        let scope = Scope::new(&Caller::default(), None, "echo");
+        let submitted = TaskRecord::submitted(scope, Message::user("hi"), Map::new());
+        let mut started = submitted.clone();
+        started.start_at_once();
+
+        let states = [submitted, started].map(|mut record| {
+            record.apply(&Event(Change::working()));
+            let stored = serde_json::to_string(&record).unwrap();
+            let read: TaskRecord = serde_json::from_str(&stored).unwrap();
+            read.rewound().task.status.state
+        });
+
+        assert_eq!(states, [TaskState::Submitted, TaskState::Working]);
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt as _;
 use futures_util::future::{BoxFuture, try_join};
+use tokio::task::coop::unconstrained;
 
 use super::closing::{Outcome, Pass};
 use super::history::History;
@@ -100,9 +101,16 @@ impl Runtime {
 
 impl Run {
     /// Gives the run of a new task the slot with which that task was stored as `working`.
-    pub(super) fn give_slot(&mut self, slot: Reservation) {
+    ///
+    /// Unless the store `has_confirmed` that, the run first commits its start as any other does. It
+    /// ends there if the task does not exist.
+    pub(super) fn give_slot(&mut self, slot: Reservation, has_confirmed: bool) {
         self.writer.slot.hold(slot);
-        self.first_start = PassStart::NewWithSlot;
+        self.first_start = if has_confirmed {
+            PassStart::NewWithSlot
+        } else {
+            PassStart::New
+        };
     }
 
     /// Runs the task until it ends or waits, or until this run is halted.
@@ -243,9 +251,9 @@ impl Run {
             writer.end_pass();
             Ok(ending)
         });
-        // The work is polled first. If it ends without waiting, the writer never has to wait
-        // either.
-        let committing = pin!(writer.commit_queued(&log));
+        // The work is polled first, so that the writer never has to wait if the work does not. Busy
+        // work may use up Tokio's budget for a poll, which must not keep the writer from its part.
+        let committing = pin!(unconstrained(writer.commit_queued(&log)));
         let (ending, ()) = try_join(working, committing).await?;
 
         let visibility = if start.is_new() && !output.has_sent() {

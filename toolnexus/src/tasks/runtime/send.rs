@@ -52,6 +52,9 @@ struct SentMessage {
     origin: Origin,
     message: Message,
     metadata: Map<String, Value>,
+    permit: QueuePermit,
+    /// Is told when the message has been stored.
+    acknowledge: oneshot::Sender<Result<Stored, Refusal>>,
 }
 
 impl Runtime {
@@ -73,8 +76,16 @@ impl Runtime {
                 origin,
                 message,
                 metadata,
+                permit,
+                acknowledge,
             });
-            let job = Box::pin(self.clone().store_and_run(sent, permit, acknowledge));
+            // Storing and running are one job, so a caller who disconnects cannot leave behind a
+            // stored task that nobody runs.
+            let runtime = self.clone();
+            let job = match sent.message.task_id.clone() {
+                Some(id) => runtime.answer_and_run(id, sent).boxed(),
+                None => runtime.create_and_run(sent).boxed(),
+            };
             self.tracker.track_future(job)
         });
 
@@ -101,52 +112,54 @@ impl Runtime {
         }
     }
 
-    /// Storing and running are one job, so a caller who disconnects cannot leave behind a stored
-    /// task that nobody runs.
-    async fn store_and_run(
-        self: Arc<Self>,
-        sent: Box<SentMessage>,
-        mut permit: QueuePermit,
-        acknowledge: oneshot::Sender<Result<Stored, Refusal>>,
-    ) -> OnlyEvents {
-        let SentMessage {
-            mut origin,
-            message,
-            metadata,
-        } = *sent;
-        let is_answer = message.task_id.is_some();
-        let account = origin.scope.account_name();
-        // A caller who waits never sees the state `submitted`. So a task that can run at once is
-        // stored as `working`, and its start needs no write of its own.
-        let slot = (origin.caller_waits && !is_answer)
-            .then(|| self.queue.running.account(account.clone()))
-            .and_then(|running| running.reserve_if_free(1));
-
-        let stored = {
-            let storing = pin!(async {
-                if let Some(id) = message.task_id.clone() {
-                    return Box::pin(self.answer(&origin, &id, message)).await;
-                }
-                let mut record = new_record(&mut origin, message, metadata);
-                if slot.is_some() {
-                    record.task.status.state = TaskState::Working;
-                }
-                self.create(Arc::new(record)).await
-            });
-            paced(account.clone(), pin!(self.memory.scope(account, storing))).await
-        };
-        if is_answer && let Ok(stored) = &stored {
-            permit.cover(&stored.record);
+    async fn answer_and_run(self: Arc<Self>, id: String, mut sent: Box<SentMessage>) -> OnlyEvents {
+        let answering = self.answer(&sent.origin, &id, sent.message);
+        let stored = self.for_caller_of(&sent.origin, Box::pin(answering)).await;
+        if let Ok(stored) = &stored {
+            sent.permit.cover(&stored.record);
         }
 
         let to_run = stored.as_ref().ok().filter(|stored| stored.needs_run);
+        let origin = sent.origin;
         let run = to_run.map(|stored| self.begin_run(stored.record.clone(), origin));
-        let _ = acknowledge.send(stored);
-        let mut run = run?;
-        if let Some(slot) = slot {
-            run.give_slot(slot);
+        let _ = sent.acknowledge.send(stored);
+        run?.finish().await
+    }
+
+    async fn create_and_run(self: Arc<Self>, mut sent: Box<SentMessage>) -> OnlyEvents {
+        let mut record = new_record(&mut sent.origin, sent.message, sent.metadata);
+        // A caller who waits never sees the state `submitted`. So a task that can run at once is
+        // stored as `working`, and its start needs no write of its own.
+        let running = self.queue.running.account(record.scope().account_name());
+        let slot = (sent.origin.caller_waits)
+            .then(|| running.reserve_if_free(1))
+            .flatten();
+        if slot.is_some() {
+            record.start_at_once();
         }
-        run.finish().await
+
+        let record = Arc::new(record);
+        let creating = pin!(self.create(record.clone()));
+        let stored = self.for_caller_of(&sent.origin, creating).await;
+        let needs_run = match &stored {
+            Ok(stored) => stored.needs_run,
+            // The write may have been committed all the same. Whoever found such a task would take
+            // it for one that was cut off, so this job must find out, and run it.
+            Err(refusal) => slot.is_some() && matches!(refusal, Refusal::Unavailable(_)),
+        };
+        let origin = sent.origin;
+        let mut run = needs_run.then(|| self.begin_run(record, origin));
+        if let (Some(run), Some(slot)) = (&mut run, slot) {
+            run.give_slot(slot, stored.is_ok());
+        }
+        let _ = sent.acknowledge.send(stored);
+        run?.finish().await
+    }
+
+    /// Awaits `storing` within the memory and the turns of the caller.
+    async fn for_caller_of<T>(&self, origin: &Origin, storing: impl Future<Output = T>) -> T {
+        let account = origin.scope.account_name();
+        paced(account.clone(), pin!(self.memory.scope(account, storing))).await
     }
 
     /// Stores a new task, or finds the one that the same message started earlier.

@@ -49,7 +49,7 @@ const POOL_SIZE: u32 = 10;
 const IDS_PER_NOTIFICATION: usize = 200;
 /// How many task ids may wait to be announced. Further ones are dropped.
 const MAX_UNANNOUNCED: usize = 16 * IDS_PER_NOTIFICATION;
-/// The pause after a notification, in which ids gather for the next.
+/// The pause after a notification that is not full, in which ids gather for the next.
 const NOTIFICATION_PAUSE: Duration = Duration::from_millis(10);
 /// The listener pings the database after this much silence, and waits as long for the answer.
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
@@ -292,8 +292,10 @@ async fn send_notifications(
         if let Ok(pool) = pool {
             let _ = timeout(PING_TIMEOUT, notify.execute(&pool.connections)).await;
         }
+        if ids.len() < IDS_PER_NOTIFICATION {
+            sleep(NOTIFICATION_PAUSE).await;
+        }
         ids.clear();
-        sleep(NOTIFICATION_PAUSE).await;
     }
 }
 

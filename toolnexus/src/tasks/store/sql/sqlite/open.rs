@@ -21,15 +21,12 @@ const WAL_RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// Every commit is on the disk before it is acknowledged.
 ///
 /// The rest saves work. A checkpoint copies a page once, however often the log has it, so the log
-/// may grow to 32 MiB first. The cache of 8 MiB holds the upper pages of the indexes. What a
-/// statement needs to roll itself back stays in memory.
+/// may grow to 32 MiB first. The cache of 8 MiB holds the upper pages of the indexes.
 const SET_UP_WRITER: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA foreign_keys = ON;
     PRAGMA wal_autocheckpoint = 8192;
     PRAGMA cache_size = -8192";
-/// This follows the migrations, which may sort more than fits in memory.
-const KEEP_ROLLBACKS_IN_MEMORY: &str = "PRAGMA temp_store = MEMORY";
 
 /// Releases every lease. If no other process has the database open, their holders have all died.
 const RELEASE_ALL: &str = "
@@ -54,7 +51,6 @@ pub(super) fn open(path: &Path) -> Result<Opened, Failure> {
     initialize(&mut writer, &lock_file)?;
     // This changes the file, so it waits until the schema is known not to be too new.
     enable_wal(&writer)?;
-    writer.execute_batch(KEEP_ROLLBACKS_IN_MEMORY)?;
 
     let readers = (0..READ_CONNECTIONS).map(|_| connect(path));
     Ok(Opened {
