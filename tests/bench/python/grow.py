@@ -18,7 +18,8 @@ while stored < size:
     stored += count
 steps.append("""
     DELETE FROM toolnexus_counts;
-    INSERT INTO toolnexus_counts SELECT scope, substr(id, 1, 2), count(*) FROM toolnexus_tasks GROUP BY 1, 2;""")
+    INSERT INTO toolnexus_counts SELECT scope, substr(id, length(id) - 1), count(*) FROM toolnexus_tasks
+    GROUP BY 1, 2;""")
 
 # The triggers are off meanwhile, since the copies are up to date already.
 if url.startswith("file:"):

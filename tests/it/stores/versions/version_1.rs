@@ -1,7 +1,7 @@
 //! The databases that the first release wrote. Their handlers are in `tests/src/released.rs`.
 
 use sqlx::{AssertSqlSafe, Connection as _, SqliteConnection};
-use toolnexus::a2a::{Task, TaskState};
+use toolnexus::a2a::{ListOptions, Task, TaskState};
 use toolnexus::{Artifact, json};
 
 use super::{approve_all, cluster_on_copy_of, cluster_without_retention, task_in, tasks_in};
@@ -36,6 +36,22 @@ async fn the_database_opens_with_all_that_it_holds() {
 
     assert_eq!(cluster.runs("charge stuck"), 0);
     assert_eq!(cluster.runs("charge ask"), 0);
+}
+
+#[tokio::test]
+async fn the_total_of_a_listing_follows_the_tasks_that_were_stored() {
+    let cluster = cluster_on_copy_of(WAITING_DATABASE).await;
+    let replica = cluster.start_replica().await;
+    let bookkeeper = replica.agent("bookkeeper").await;
+    let list = async || bookkeeper.tasks(ListOptions::new()).await.unwrap();
+
+    let listed = list().await;
+    assert_eq!([listed.total_size, listed.tasks.len()], [2, 2]);
+
+    let id = &listed.tasks[0].id;
+    let prune = format!("DELETE FROM toolnexus_tasks WHERE id = '{id}'");
+    execute(&sqlite_url(cluster.folder.path()), &prune).await;
+    assert_eq!(list().await.total_size, 1);
 }
 
 async fn a_finished_task_keeps_its_result_and_conversation(replica: &Replica) {

@@ -29,18 +29,24 @@ struct Listing {
 }
 
 macro_rules! listing {
-    ($filters:literal) => {
+    ($time:literal, $filters:literal) => {
         Listing {
             count: concat!(
-                "SELECT count(*), '' FROM toolnexus_tasks \
-                 WHERE scope = $1 AND status_at >= $4 AND ",
+                "SELECT count(*), '' FROM toolnexus_tasks WHERE scope = $1 AND ",
+                $time,
+                " >= $4 AND ",
                 $filters
             ),
             page: concat!(
-                "SELECT status_at, id FROM toolnexus_tasks \
-                 WHERE scope = $1 AND status_at >= $4 AND ",
+                "SELECT ",
+                $time,
+                ", id FROM toolnexus_tasks WHERE scope = $1 AND ",
+                $time,
+                " >= $4 AND ",
                 $filters,
-                " AND (status_at, id) < ($5, $6) ORDER BY status_at DESC, id DESC LIMIT $7"
+                " AND (",
+                $time,
+                ", id) < ($5, $6) ORDER BY 1 DESC, id DESC LIMIT $7"
             ),
         }
     };
@@ -49,9 +55,13 @@ macro_rules! listing {
 impl Listing {
     fn of(query: &TaskQuery) -> Self {
         match (&query.context_id, query.state) {
-            (Some(_), _) => listing!("context = $2 AND ($3 IS NULL OR state = $3)"),
-            (None, Some(_)) => listing!("$2 IS NULL AND state = $3"),
-            (None, None) => listing!("$2 IS NULL AND $3 IS NULL"),
+            // With `+ 0`, no planner walks the whole scope in order to save itself a small sort.
+            (Some(_), _) => listing!(
+                "status_at + 0",
+                "context = $2 AND ($3 IS NULL OR state = $3)"
+            ),
+            (None, Some(_)) => listing!("status_at", "$2 IS NULL AND state = $3"),
+            (None, None) => listing!("status_at", "$2 IS NULL AND $3 IS NULL"),
         }
     }
 }

@@ -39,6 +39,10 @@ pub(super) const DIALECT: Dialect = &[
         "DROP FUNCTION toolnexus_appended CASCADE;",
     ),
     (
+        "{drop the count triggers}",
+        "DROP FUNCTION toolnexus_created, toolnexus_pruned CASCADE;",
+    ),
+    (
         "{end of write of messages}",
         trigger!("toolnexus_written", "INSERT ON toolnexus_messages"),
     ),

@@ -24,6 +24,25 @@ WHERE state IN ('input-required', 'auth-required')
     UPDATE toolnexus_webhooks SET task_version = NEW.to_version WHERE task_id = NEW.task_id;
 {end of append}
 
+-- The start of a task's id tells the time, so a scope's count is spread over rows by the end of each id.
+{drop the count triggers}
+DELETE FROM toolnexus_counts;
+INSERT INTO toolnexus_counts SELECT scope, substr(id, length(id) - 1), count(*) FROM toolnexus_tasks GROUP BY 1, 2;
+
+{after each new task}
+    INSERT INTO toolnexus_counts VALUES (NEW.scope, substr(NEW.id, length(NEW.id) - 1), 1)
+    ON CONFLICT (scope, shard) DO UPDATE SET tasks = toolnexus_counts.tasks + 1;
+{end of new task}
+
+{after each pruned task}
+    UPDATE toolnexus_counts SET tasks = tasks - 1 WHERE scope = OLD.scope AND shard = substr(OLD.id, length(OLD.id) - 1);
+    DELETE FROM toolnexus_counts WHERE scope = OLD.scope AND shard = substr(OLD.id, length(OLD.id) - 1) AND tasks = 0;
+{end of pruned task}
+
+-- A listing sorts the tasks of a context itself, so that a change of state does not have to rewrite this index.
+DROP INDEX toolnexus_tasks_by_context;
+CREATE INDEX toolnexus_tasks_by_context ON toolnexus_tasks (context, scope);
+
 -- A row is one write to a conversation: it keeps the first `kept` messages, and adds its own. The messages before
 -- the first row are those in `toolnexus_conversations`, where version 1 kept them all.
 CREATE TABLE toolnexus_messages (

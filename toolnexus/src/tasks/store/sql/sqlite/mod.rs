@@ -36,6 +36,10 @@ const DIALECT: Dialect = &[
         "{drop the append trigger}",
         "DROP TRIGGER toolnexus_appended;",
     ),
+    (
+        "{drop the count triggers}",
+        "DROP TRIGGER toolnexus_created; DROP TRIGGER toolnexus_pruned;",
+    ),
     ("{end of write of messages}", "END;"),
     ("{end of append}", "END;"),
     ("{end of new task}", "END;"),
