@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader, Lines};
+use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+use tokio::sync::mpsc;
 
 pub const SERVER_CORE: &str = "0";
 /// The core of the driver, of upstream servers and of the provider.
 pub const LOAD_CORE: &str = "1";
 pub const BOTH_CORES: &str = "0,1";
+const MAX_UNREAD_LINES: usize = 1000;
 
 /// How to start a contestant.
 #[derive(Clone)]
@@ -25,7 +27,7 @@ pub struct Launch {
 
 pub struct Program {
     child: Child,
-    output: Lines<BufReader<pipe::Receiver>>,
+    output: mpsc::Receiver<String>,
     pub addr: String,
     /// Its working directory, which is new and is on the disk of the build.
     _folder: TempDir,
@@ -104,7 +106,7 @@ impl Launch {
         drop(command);
         let mut program = Program {
             child,
-            output: BufReader::new(pipe::Receiver::from_owned_fd(reader.into())?).lines(),
+            output: drain(pipe::Receiver::from_owned_fd(reader.into())?),
             addr: String::new(),
             _folder: new_folder,
         };
@@ -117,13 +119,25 @@ impl Launch {
     }
 }
 
+/// Keeps reading a program's output, since a server that logs each call would stop at a full pipe.
+/// The lines that nobody asks for are dropped.
+fn drain(output: pipe::Receiver) -> mpsc::Receiver<String> {
+    let (sender, unread) = mpsc::channel(MAX_UNREAD_LINES);
+    tokio::spawn(async move {
+        let mut lines = BufReader::new(output).lines();
+        while let Ok(Some(line)) = lines.next_line().await {
+            let _ = sender.try_send(line);
+        }
+    });
+    unread
+}
+
 impl Program {
     /// The rest of the next line that starts with `start`.
     async fn expect(&mut self, start: &str) -> Result<String> {
         let mut said = String::new();
         loop {
-            let line =
-                tokio::time::timeout(Duration::from_secs(120), self.output.next_line()).await??;
+            let line = tokio::time::timeout(Duration::from_secs(120), self.output.recv()).await?;
             let line = line.with_context(|| format!("it ended, after saying:\n{said}"))?;
             match line.strip_prefix(start) {
                 Some(rest) => return Ok(rest.to_owned()),
