@@ -54,6 +54,19 @@ async fn the_total_of_a_listing_follows_the_tasks_that_were_stored() {
     assert_eq!(list().await.total_size, 1);
 }
 
+#[tokio::test]
+async fn a_context_lists_its_stored_tasks_with_its_new_ones() {
+    let cluster = cluster_on_copy_of(DATABASE).await;
+    let replica = cluster.start_replica().await;
+    let clerk = replica.agent("clerk").await;
+
+    recall(&clerk, "finished").await;
+
+    let tasks = tasks_in(&clerk, "finished").await;
+    let texts: Vec<_> = tasks.iter().map(Task::text).collect();
+    assert_eq!(texts, ["peek done, charge done", "one, recall"]);
+}
+
 async fn a_finished_task_keeps_its_result_and_conversation(replica: &Replica) {
     let clerk = replica.agent("clerk").await;
     assert_eq!(

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::message_key::message_key;
 use super::{Change, Decision, DirectResponse, Event, NewStatus, Signals, Stop, Waiting};
 use crate::auth::{Caller, RequestHeaders, Scope};
-use crate::support::ids::{new_clustered_id, new_id};
+use crate::support::ids::new_clustered_id;
 use crate::tool::journal::{Entry, Fact, Waits};
 use crate::tool::{Request, Suspension};
 use crate::wire::a2a::{Message, Task, TaskState, Timestamp};
@@ -94,7 +94,10 @@ impl TaskRecord {
     ) -> Self {
         let message_key = message_key(&scope, &message, &request_metadata);
         let id = new_clustered_id();
-        let context_id = message.context_id.get_or_insert_with(new_id).clone();
+        let context_id = message
+            .context_id
+            .get_or_insert_with(new_clustered_id)
+            .clone();
         message.task_id = Some(id.clone());
 
         let task = Task {

@@ -58,7 +58,7 @@ impl Listing {
             // With `+ 0`, no planner walks the whole scope in order to save itself a small sort.
             (Some(_), _) => listing!(
                 "status_at + 0",
-                "context = $2 AND ($3 IS NULL OR state = $3)"
+                "context IN ($2, substr($2, 9)) AND ($3 IS NULL OR state = $3)"
             ),
             (None, Some(_)) => listing!("status_at", "$2 IS NULL AND state = $3"),
             (None, None) => listing!("status_at", "$2 IS NULL AND $3 IS NULL"),
@@ -70,10 +70,20 @@ impl Listing {
 fn filter_arguments(scope: &Scope, query: &TaskQuery) -> Vec<Argument> {
     arguments![
         key(scope),
-        Argument::Text(query.context_id.as_ref().map(key)),
+        Argument::Text(query.context_id.as_deref().map(context_key)),
         Argument::Text(query.state.map(|state| state.to_string())),
         status_micros(query.since)
     ]
+}
+
+/// Returns the first four bytes of a context's id in hex, and then its hash. So the index keeps ids
+/// that were made at one moment together, and a commit of many new tasks rewrites few of its pages.
+///
+/// A row of format version 1 has only the hash, so a listing also looks for the key without its
+/// first eight characters.
+pub(super) fn context_key(context_id: &str) -> String {
+    let start = context_id.as_bytes().first_chunk().unwrap_or(&[0; 4]);
+    hex::encode(start) + &key(&context_id)
 }
 
 /// Converts the timestamp of a status to the microseconds of its column, with 0 for none.

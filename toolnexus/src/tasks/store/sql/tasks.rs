@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use super::append::Append;
 use super::audit::SqlAudit;
 use super::leases::LeaseUpdate;
-use super::listing::status_micros;
+use super::listing::{context_key, status_micros};
 use super::statement::arguments;
 use super::values::SqlValues;
 use super::{SqlStore, key};
@@ -61,7 +61,7 @@ impl TaskStore for SqlStore {
         let arguments = arguments![
             &*task.id,
             key(scope),
-            key(&task.context_id),
+            context_key(&task.context_id),
             record.message_key(),
             task.state().to_string(),
             status_micros(task.status.timestamp),

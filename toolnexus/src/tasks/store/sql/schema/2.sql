@@ -40,6 +40,7 @@ INSERT INTO toolnexus_counts SELECT scope, substr(id, length(id) - 1), count(*) 
 {end of pruned task}
 
 -- A listing sorts the tasks of a context itself, so that a change of state does not have to rewrite this index.
+-- A new task's `context` has the start of its context's id before the hash.
 DROP INDEX toolnexus_tasks_by_context;
 CREATE INDEX toolnexus_tasks_by_context ON toolnexus_tasks (context, scope);
 

@@ -28,6 +28,10 @@ const SET_UP_WRITER: &str = "
     PRAGMA wal_autocheckpoint = 8192;
     PRAGMA cache_size = -8192";
 
+/// Within a batch, each statement keeps the pages that it changes, so that it can be undone alone.
+/// Past 64 KiB, they would go to a temporary file.
+const KEEP_UNDO_IN_MEMORY: &str = "PRAGMA temp_store = MEMORY";
+
 /// Releases every lease. If no other process has the database open, their holders have all died.
 const RELEASE_ALL: &str = "
     UPDATE toolnexus_tasks SET touched = 0 WHERE touched IS NOT NULL;
@@ -51,6 +55,8 @@ pub(super) fn open(path: &Path) -> Result<Opened, Failure> {
     initialize(&mut writer, &lock_file)?;
     // This changes the file, so it waits until the schema is known not to be too new.
     enable_wal(&writer)?;
+    // This follows the migration, which may sort a whole table.
+    writer.execute_batch(KEEP_UNDO_IN_MEMORY)?;
 
     let readers = (0..READ_CONNECTIONS).map(|_| connect(path));
     Ok(Opened {
