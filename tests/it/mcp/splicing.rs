@@ -47,6 +47,15 @@ async fn answering(result: &'static str) -> Scripted {
     script.start().await
 }
 
+/// Returns one builder with a hook, and one with a secret to redact.
+fn builders_that_read_results() -> [ToolkitBuilder; 2] {
+    let redaction = Redaction::new().values(["hunter2-secret"]);
+    [
+        Toolkit::builder().hooks(Reader),
+        Toolkit::builder().redact(redaction),
+    ]
+}
+
 async fn gateway_with(builder: ToolkitBuilder, server: &Scripted) -> Server {
     serve(mcp_and_a2a(builder.server(server.up()))).await
 }
@@ -193,12 +202,8 @@ async fn a_result_that_nothing_reads_reaches_the_client_as_it_was_written() {
 #[tokio::test]
 async fn a_repeated_key_cannot_carry_a_value_past_a_hook_or_redaction() {
     let server = answering(REPEATING).await;
-    let redaction = Redaction::new().values(["hunter2-secret"]);
 
-    for builder in [
-        Toolkit::builder().hooks(Reader),
-        Toolkit::builder().redact(redaction),
-    ] {
+    for builder in builders_that_read_results() {
         let gateway = gateway_with(builder, &server).await;
         let response = call_with_text(&gateway, "up_work", "{}").await;
 
@@ -220,12 +225,8 @@ async fn a_result_on_several_lines_is_passed_on_in_one() {
 #[tokio::test]
 async fn a_result_that_must_be_read_and_cannot_be_is_an_error() {
     let server = answering(r#"{"structuredContent":{"key":"hunter2-secret","n":1e999}}"#).await;
-    let redaction = Redaction::new().values(["hunter2-secret"]);
 
-    for builder in [
-        Toolkit::builder().hooks(Reader),
-        Toolkit::builder().redact(redaction),
-    ] {
+    for builder in builders_that_read_results() {
         let gateway = gateway_with(builder, &server).await;
         let response = call_with_text(&gateway, "up_work", "{}").await;
 

@@ -8,6 +8,8 @@ use axum::http::HeaderMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::raw_json::escapes_next;
+
 /// What an allocator adds to each allocation, with its rounding.
 const ALLOCATION: usize = 24;
 /// One member of an object: its hash, its key and its value.
@@ -195,12 +197,6 @@ impl std::io::Write for Scanner {
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
     }
-}
-
-/// Whether the byte that follows this part of a string is escaped.
-pub(crate) fn escapes_next(text: &[u8]) -> bool {
-    let backslashes = text.iter().rev().take_while(|byte| **byte == b'\\');
-    backslashes.count() % 2 == 1
 }
 
 /// Counts the bytes that `is_counted`. The count of each chunk fits in a `u8`, which lets the

@@ -52,6 +52,12 @@ pub(crate) fn is_one_line(json: &str) -> bool {
     memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_none()
 }
 
+/// Whether the byte that follows this part of a string is escaped.
+pub(crate) fn escapes_next(text: &[u8]) -> bool {
+    let backslashes = text.iter().rev().take_while(|byte| **byte == b'\\');
+    backslashes.count() % 2 == 1
+}
+
 /// A `T` that is parsed when it is first read.
 #[derive(Clone)]
 pub(crate) enum Lazy<T> {

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::heap_size::escapes_next;
+use super::raw_json::escapes_next;
 
 const ESCAPE_BYTES: usize = r"\ud83d".len();
 const REPLACEMENT: &[u8; ESCAPE_BYTES] = br"\ufffd";

@@ -7,8 +7,7 @@
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
-use super::Unparsed;
-use super::{Arguments, Context, Output, ToolError, ToolSpec};
+use super::{Arguments, Context, Output, ToolError, ToolSpec, Unparsed};
 
 /// An operation that a model or a client can call by name, with JSON arguments.
 ///

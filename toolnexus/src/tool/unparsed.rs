@@ -7,8 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::ToolError;
-use crate::support::heap_size::escapes_next;
-use crate::support::raw_json::is_one_line;
+use crate::support::raw_json::{escapes_next, is_one_line};
 use crate::support::schema::may_be_json_string;
 
 /// An integer with this many digits may not fit in 64 bits.
@@ -30,7 +29,7 @@ impl<'a> Unparsed<'a> {
         self.0
     }
 
-    pub(crate) fn parse(self) -> Result<Value, ToolError> {
+    fn parse(self) -> Result<Value, ToolError> {
         serde_json::from_str(self.0.get())
             .map_err(|error| ToolError::invalid_arguments(format!("invalid arguments: {error}")))
     }

@@ -15,7 +15,7 @@
 //! of them can ask a question.
 //!
 //! Reading a resource and getting a prompt take the same path without steps 2 and 3, since hooks
-//! and approval rules name tools. They are at the end of the file.
+//! and approval rules name tools. They are in [`call_primitive`](super::call_primitive).
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -28,14 +28,11 @@ use tracing::Instrument as _;
 
 use super::approval::enforce_across_reloads;
 use super::report::{CallReport, Missing, Subject};
-use super::resources::Primitive;
-use super::skills::Skill;
 use super::{Approval, Toolkit};
 use crate::auth::Caller;
 use crate::support::carried::Carry;
 use crate::support::error::panic_message;
 use crate::support::trace;
-use crate::tool::binding::run_blocking;
 use crate::tool::journal::{OnWait, Recovery, Target, Tools};
 use crate::tool::{
     Arguments, Context, ErrorKind, Given, Outcome, Output, Source, Tool, ToolError, ToolSpec,
@@ -345,7 +342,7 @@ fn start<'a>(
 }
 
 /// Runs a tool under its own journal, with steps 4 and 5 only.
-async fn invoke_alone(tool: &dyn Tool, arguments: Given<'_>, cx: Context) -> Outcome {
+pub(super) async fn invoke_alone(tool: &dyn Tool, arguments: Given<'_>, cx: Context) -> Outcome {
     let call = |cx| async move { invoke(tool, arguments, &cx).await };
     supervise(tool.spec(), cx, call).await
 }
@@ -423,85 +420,5 @@ impl Tools for Toolkit {
             recovery,
             callee: Arc::new(callee),
         }
-    }
-}
-
-// Resources and prompts take the same path, without steps 2 and 3.
-impl Toolkit {
-    /// Step 1 for a prompt: finds it, and reports a refusal if there is none.
-    pub(crate) fn find_prompt(
-        &self,
-        name: &str,
-        caller: &Caller,
-    ) -> Result<Arc<Primitive>, ToolError> {
-        let prompt = self.catalog().primitives.prompt(name).cloned();
-        prompt.inspect_err(|_| self.report_refusal(Missing::Prompt, name, caller))
-    }
-
-    /// Step 1 for a resource: finds it, and reports a refusal if there is none.
-    ///
-    /// Also returns the arguments for reading it, which are taken from `uri`.
-    pub(crate) fn find_resource(
-        &self,
-        uri: &str,
-        caller: &Caller,
-    ) -> Option<(Arc<Primitive>, Value)> {
-        let catalog = self.catalog();
-        let Some((resource, arguments)) = catalog.primitives.reader(uri, caller) else {
-            self.report_refusal(Missing::Resource, uri, caller);
-            return None;
-        };
-        Some((resource.clone(), arguments))
-    }
-
-    /// Steps 4 to 7 for the prompt or the resource that was found under `name_or_uri`.
-    pub(crate) async fn run_primitive(
-        &self,
-        primitive: &Primitive,
-        name_or_uri: &str,
-        arguments: Value,
-        cx: Context,
-    ) -> Outcome {
-        let cx = cx.for_new_call(&arguments);
-        let arguments = Given::Parsed(arguments);
-        let report = CallReport::start(self, Subject::of(primitive, name_or_uri), &arguments, &cx);
-        let account = cx.caller().account_name();
-        let call = pin!(invoke_alone(&*primitive.tool, arguments, cx));
-        #[cfg_attr(not(feature = "client"), expect(unused_mut))]
-        let mut outcome = self.memory().scope(account, call).await;
-        #[cfg(feature = "client")]
-        self.shared.redactor.redact(&mut outcome);
-        report.finish(&outcome);
-        outcome
-    }
-
-    /// Reads a skill's file as a resource. Returns `None` if `uri` names no such file.
-    pub(crate) async fn read_skill_file(
-        &self,
-        uri: &str,
-        caller: &Caller,
-    ) -> Result<Option<Value>, ToolError> {
-        let Some((skill, path)) = self.catalog().skill_at(uri) else {
-            return Ok(None);
-        };
-        let listed_as = format!("skill://{}", skill.name());
-        let subject = Subject::Resource {
-            uri,
-            listed_as: Some(&listed_as),
-        };
-        let report = CallReport::new(self, subject, caller);
-
-        let limit = self.shared.settings.limits.skill_bytes;
-        let contents = run_blocking(move || Ok(Skill::to_contents(&skill, &path, limit))).await;
-        match &contents {
-            Ok(Some(_)) => report.finish(&Outcome::Done(Output::default())),
-            // The URI may still be that of an ordinary resource, whose read is reported instead.
-            Ok(None) => report.discard(),
-            Err(error) => {
-                let copy = ToolError::of(error.kind(), error.message());
-                report.finish(&Outcome::Failed(copy));
-            }
-        }
-        contents
     }
 }

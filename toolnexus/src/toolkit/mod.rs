@@ -22,7 +22,8 @@
 // - `shaping` applies the `overrides`, the `lock` and `redaction`, and `withheld` says why a tool
 //   is missing.
 // - `search` and `code` are the tools that a view adds of its own: tool search and `run_code`.
-// - `call` is the call path, and `report` is its audit and metrics.
+// - `call` is the call path, and `report` is its audit and metrics. `call_primitive` takes
+//   resources and prompts along it.
 //
 // A method that needs a later folder is written there: each client in `sources/` has the one that
 // adds its kind of source, and `app/` has those that build a toolkit and reload its config.
@@ -32,6 +33,7 @@ mod approval;
 mod audit;
 mod bare_names;
 mod call;
+mod call_primitive;
 mod catalog;
 mod clashes;
 #[cfg(feature = "code")]

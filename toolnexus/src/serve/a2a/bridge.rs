@@ -17,9 +17,8 @@ use crate::support::memory;
 use crate::support::schema::parse_json_strings;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Reply, TaskContext, Worker};
-use crate::tool::Given;
 use crate::tool::journal::Ending;
-use crate::tool::{ErrorKind, Output, ToolError};
+use crate::tool::{ErrorKind, Given, Output, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::{Artifact, Message, Part};
 

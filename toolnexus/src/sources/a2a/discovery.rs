@@ -3,8 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use reqwest::header::{AGE, CACHE_CONTROL, DATE};
-use reqwest::header::{ETAG, EXPIRES, HeaderMap, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use reqwest::header::{
+    AGE, CACHE_CONTROL, DATE, ETAG, EXPIRES, HeaderMap, IF_MODIFIED_SINCE, IF_NONE_MATCH,
+    LAST_MODIFIED,
+};
 use reqwest::{Method, Request, StatusCode};
 use serde_json::Value;
 use url::Url;
@@ -139,11 +141,11 @@ fn lifetime(response: &HeaderMap) -> Option<Duration> {
     let control = values.filter_map(|value| Some(value.to_str().ok()?.to_ascii_lowercase()));
     let control = control.collect::<Vec<_>>().join(",");
     let directives = || control.split(',').map(str::trim);
+    let max_age = directives().find_map(|directive| seconds(directive.strip_prefix("max-age=")?));
 
     let lifetime = if directives().any(|name| matches!(name, "no-cache" | "no-store")) {
         Duration::ZERO
-    } else if let Some(max_age) = directives().find_map(|it| seconds(it.strip_prefix("max-age=")?))
-    {
+    } else if let Some(max_age) = max_age {
         max_age
     } else if response.contains_key(EXPIRES) {
         let now = date(DATE).unwrap_or_else(SystemTime::now);

@@ -20,10 +20,10 @@ use super::remote_tool::{Call, Halt, RemoteTool};
 use super::result::{RoundResult, parse_result};
 use super::visit::demanded_visits;
 use crate::support::raw_json::RawJson;
-use crate::tool::Unparsed;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{
     Arguments, Content, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec,
+    Unparsed,
 };
 use crate::toolkit::resources::List;
 use crate::wire::mcp::questions;

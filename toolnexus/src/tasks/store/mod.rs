@@ -113,6 +113,9 @@ const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub trait TaskStore: Send + Sync + 'static {
     /// Stores a new task with an empty log, starts the lease of its run, and returns `None`.
     ///
+    /// The task is `submitted`, or already `working` if its run begins at once. A store that
+    /// indexes tasks by state must therefore take the state from `record`.
+    ///
     /// If a task with the same [`message_key`](TaskRecord::message_key) exists, this stores nothing
     /// and returns that task's current record. Of several concurrent calls with one key, exactly
     /// one stores its task. That is what makes it safe for a caller to send a message again.
