@@ -3,8 +3,8 @@
 use axum::response::IntoResponse as _;
 use toolnexus::toolkit::Redaction;
 use toolnexus::{
-    Context, McpServer, Outcome, Server, ToolError, ToolHooks, ToolSpec, Toolkit, ToolkitBuilder,
-    Value, async_trait, json, tool,
+    App, Context, McpProfile, McpServer, Outcome, Server, ToolError, ToolHooks, ToolSpec, Toolkit,
+    ToolkitBuilder, Value, async_trait, json, tool,
 };
 
 use super::requests::{LEGACY, MODERN, legacy, modern};
@@ -222,9 +222,11 @@ async fn a_result_on_several_lines_is_passed_on_in_one() {
     assert_has(response, &[r#""structuredContent":{"n":[1]}"#]);
 }
 
+const TOO_LARGE: &str = r#"{"structuredContent":{"key":"hunter2-secret","n":1e999}}"#;
+
 #[tokio::test]
 async fn a_result_that_must_be_read_and_cannot_be_is_an_error() {
-    let server = answering(r#"{"structuredContent":{"key":"hunter2-secret","n":1e999}}"#).await;
+    let server = answering(TOO_LARGE).await;
 
     for builder in builders_that_read_results() {
         let gateway = gateway_with(builder, &server).await;
@@ -235,6 +237,42 @@ async fn a_result_that_must_be_read_and_cannot_be_is_an_error() {
     }
     let outcome = host(server.up()).await.execute("up_work", json!({})).await;
     assert!(matches!(outcome, Outcome::Failed(_)), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn a_result_that_a_callback_may_read_and_cannot_is_an_error() {
+    let server = answering(TOO_LARGE).await;
+    let profile = McpProfile::new().on_call(|_| {});
+    let gateway = serve(App::new(Toolkit::builder().server(server.up())).mcp(profile)).await;
+
+    let response = call_with_text(&gateway, "up_work", "{}").await;
+
+    assert_has(&response, &["out of range", r#""isError":true"#]);
+}
+
+#[tokio::test]
+async fn a_result_that_must_be_wrapped_or_reported_and_cannot_be_read_is_invalid() {
+    for result in [
+        r#"{"structuredContent":[1e999]}"#,
+        r#"{"structuredContent":{"n":1e999},"isError":true}"#,
+    ] {
+        let gateway = gateway_to(answering(result).await.up()).await;
+
+        let response = call_with_text(&gateway, "up_work", "{}").await;
+
+        assert_has(&response, &["its result is invalid", r#""isError":true"#]);
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_knows_no_structured_content_gets_it_as_the_text_that_was_written() {
+    let gateway = gateway_to(answering(r#"{"structuredContent":{"n":1e999}}"#).await.up()).await;
+
+    let request = legacy(gateway.url(), "tools/call", json!({ "name": "up_work" }));
+    let request = request.header("mcp-protocol-version", "2025-03-26");
+    let response = request.send().await.unwrap().text().await.unwrap();
+
+    assert_has(response, &[r#""text":"{\"n\":1e999}""#]);
 }
 
 #[tokio::test]

@@ -155,6 +155,7 @@ pub struct Context {
     /// The call that an approver is shown, if it has been kept.
     pub(crate) details: Option<Arc<CallDetails>>,
     /// Whether a server's result goes straight to an MCP client, so that it need not be parsed.
+    /// The MCP server sets this, and the toolkit clears it if anything there may read the result.
     #[cfg(feature = "client")]
     pub(crate) passes_result_on: bool,
     pub(crate) journal: Journal,
@@ -238,6 +239,14 @@ impl Context {
     pub fn with_progress(self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self {
             on_progress: Some(Arc::new(callback)),
+            ..self
+        }
+    }
+
+    #[cfg(feature = "client")]
+    pub(crate) fn passing_result_on(self, passes_result_on: bool) -> Self {
+        Self {
+            passes_result_on,
             ..self
         }
     }

@@ -179,7 +179,7 @@ impl Toolkit {
         #[cfg(feature = "client")]
         {
             self.shared.redactor.guard(&mut cx);
-            cx.passes_result_on = spec.source() == Source::Mcp && !self.reads_result(spec, &cx);
+            cx.passes_result_on &= spec.source() == Source::Mcp && !self.reads_result(spec, &cx);
         }
         if self.budgets.is_some() {
             cx.delegation.budgets.clone_from(&self.budgets);

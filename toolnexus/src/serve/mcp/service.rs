@@ -166,6 +166,8 @@ impl Service {
         }
         let on_call = self.profile.on_call.as_ref();
         let watched = on_call.map(|on_call| (on_call, cx.caller().clone(), Instant::now()));
+        #[cfg(feature = "client")]
+        let cx = cx.passing_result_on(on_call.is_none());
         let outcome = self.toolkit.run(tool, arguments, cx).await;
 
         if let Some((on_call, caller, started)) = watched {

@@ -89,13 +89,21 @@ struct RawResult<'a> {
 }
 
 /// Parses a result, but leaves its plain text and its structured content as they have arrived, for
-/// a server to pass on. Returns `None` for a result that has an unusual form or a mistake.
+/// a server to pass on. Returns `None` for an error, whose message is read, and for a result that has
+/// an unusual form or a mistake.
 fn parse_lazily(json: &RawJson) -> Option<Output> {
     let result: RawResult<'_> = serde_json::from_str(json).ok()?;
+    if result.extra.get("isError") == Some(&Value::Bool(true)) {
+        return None;
+    }
+
     let blocks = result.content.iter().map(|block| parse_block(json, block));
     let structured = match result.structured_content {
         None => None,
-        Some(value) if is_one_line(value.get()) => Some(Lazy::raw(json.part(value))),
+        // Anything but an object has to be wrapped for an older client.
+        Some(value) if value.get().starts_with('{') && is_one_line(value.get()) => {
+            Some(Lazy::raw(json.part(value)))
+        }
         Some(value) => Some(serde_json::from_str(value.get()).ok()?),
     };
     Some(Output {

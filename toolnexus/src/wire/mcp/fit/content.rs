@@ -22,20 +22,20 @@ pub(crate) fn call_result(output: &mut Output, spec: Option<&ToolSpec>, revision
     if revision.is_modern() {
         return;
     }
-    let schema = spec.and_then(ToolSpec::output_schema);
-    let has_wrapper = schema.is_some_and(|schema| is_wrapped(schema, revision));
     let needs_text = output.content.is_empty() && revision < Revision::V2025_06_18;
-    let fits = |structured: &Lazy<Value>| {
-        !has_wrapper
-            && !needs_text
-            && structured
-                .unread()
-                .is_some_and(|json| json.starts_with('{'))
-    };
-    let Some(structured) = output.structured.take_if(|structured| !fits(structured)) else {
+    // What is still text is an object with no schema, so it needs no wrapper.
+    if let Some(json) = output.structured.as_ref().and_then(Lazy::unread) {
+        if needs_text {
+            output.content.push(json.into());
+        }
+        return;
+    }
+    let Some(structured) = output.structured.take() else {
         return;
     };
 
+    let schema = spec.and_then(ToolSpec::output_schema);
+    let has_wrapper = schema.is_some_and(|schema| is_wrapped(schema, revision));
     let value = structured.into_inner();
     // Before it was a value, `null` meant that there is no structured content.
     if value.is_null() && !has_wrapper {
