@@ -94,7 +94,7 @@ impl AuditStore for SqlAudit {
         let delete = "DELETE FROM toolnexus_audit WHERE (at, id) IN \
                       (SELECT at, id FROM toolnexus_audit WHERE at <= ({now} - $1) * 1000 \
                        LIMIT 1000 {skip locked})";
-        while self.0.try_write(delete, arguments![retention]).await? {}
+        while self.0.prune(delete, arguments![retention]).await? {}
         Ok(())
     }
 }

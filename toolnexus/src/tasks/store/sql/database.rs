@@ -72,6 +72,20 @@ impl Database {
         Ok(self.execute(sql, arguments).await?.has_changed)
     }
 
+    /// Runs a statement that may delete many rows, and returns whether it has deleted any.
+    pub(super) async fn prune(
+        self: &Arc<Self>,
+        sql: &'static str,
+        arguments: Vec<Argument>,
+    ) -> Result<bool, StoreError> {
+        match &self.engine {
+            #[cfg(feature = "sqlite")]
+            Engine::Sqlite(sqlite) => within_timeout(sqlite.prune(sql, arguments)).await,
+            #[cfg(feature = "postgres")]
+            Engine::Postgres(_) => self.try_write(sql, arguments).await,
+        }
+    }
+
     async fn execute(
         self: &Arc<Self>,
         sql: &'static str,

@@ -33,14 +33,10 @@ impl SqlStore {
     pub(super) async fn delete_expired(&self, retention: Duration) -> Result<(), StoreError> {
         // Rows are deleted in small batches, so that no other writer waits long.
         for delete in [DELETE_TASKS, DELETE_CONVERSATIONS] {
-            while self
-                .database
-                .try_write(delete, arguments![retention])
-                .await?
-            {}
+            while self.database.prune(delete, arguments![retention]).await? {}
         }
-        self.database.run(DELETE_TICKETS, Vec::new()).await?;
-        self.database.run(DELETE_VALUES, Vec::new()).await?;
+        self.database.prune(DELETE_TICKETS, Vec::new()).await?;
+        self.database.prune(DELETE_VALUES, Vec::new()).await?;
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use connection::Connections;
-use writer::Writer;
+use writer::{Commit, Writer};
 
 use super::append::Append;
 use super::statement::{Argument, Dialect, Executed};
@@ -87,6 +87,16 @@ impl Sqlite {
         Ok(executed.await?.has_changed)
     }
 
+    /// Runs a statement that may delete many rows, and returns whether it has deleted any.
+    pub(super) async fn prune(
+        &self,
+        sql: &'static str,
+        arguments: Vec<Argument>,
+    ) -> Result<bool, StoreError> {
+        let executed = self.writer.write(sql, arguments, Commit::Own);
+        Ok(executed.await?.has_changed)
+    }
+
     /// Runs a `SELECT` on a reading connection, and queues any other statement for the writer.
     pub(super) async fn run(
         &self,
@@ -96,7 +106,7 @@ impl Sqlite {
     ) -> Result<Executed, StoreError> {
         let _turn = turns.take().await;
         if !sql.trim_start().starts_with("SELECT") {
-            return self.writer.write(sql, arguments).await;
+            return self.writer.write(sql, arguments, Commit::Shared).await;
         }
         let reading = self
             .readers

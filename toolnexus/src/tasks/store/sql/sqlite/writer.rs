@@ -9,10 +9,20 @@ use crate::tasks::store::sql::statement::{Argument, Executed};
 
 type Written = Result<Executed, StoreError>;
 
+/// Whether a write shares its commit with others.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Commit {
+    Shared,
+    /// For a statement that may change very many pages. Within a batch, SQLite would keep a copy of
+    /// each in memory.
+    Own,
+}
+
 /// A statement that waits for the next commit.
 struct Write {
     sql: &'static str,
     arguments: Vec<Argument>,
+    commit: Commit,
     reply: oneshot::Sender<Written>,
 }
 
@@ -27,11 +37,17 @@ impl Writer {
     }
 
     /// Runs a statement, and returns once it is committed.
-    pub(super) async fn write(&self, sql: &'static str, arguments: Vec<Argument>) -> Written {
+    pub(super) async fn write(
+        &self,
+        sql: &'static str,
+        arguments: Vec<Argument>,
+        commit: Commit,
+    ) -> Written {
         let (reply, replied) = oneshot::channel();
         let write = Write {
             sql,
             arguments,
+            commit,
             reply,
         };
         let _ = self.0.send(write).await;
@@ -46,7 +62,7 @@ async fn write_batches(connection: Connections, mut queue: mpsc::Receiver<Write>
         let mut batch = gather(first, &mut queue).await;
         batch.retain(|write| !write.reply.is_closed());
         // The replies are sent from here, so that a batch wakes the runtime only once.
-        let written = connection.run(|session| (write_batch(session, &batch), batch));
+        let written = connection.run(|session| (write_in_order(session, &batch), batch));
         let Ok((results, batch)) = written.await else {
             return;
         };
@@ -56,7 +72,14 @@ async fn write_batches(connection: Connections, mut queue: mpsc::Receiver<Write>
     }
 }
 
-/// Returns the result of each write, in order.
+/// Commits neighbouring writes together where they allow it, and returns the result of each.
+fn write_in_order(session: &mut Session<'_>, writes: &[Write]) -> Vec<Written> {
+    let batches = writes.chunk_by(|a, b| a.commit == Commit::Shared && b.commit == Commit::Shared);
+    batches
+        .flat_map(|batch| write_batch(session, batch))
+        .collect()
+}
+
 fn write_batch(session: &mut Session<'_>, batch: &[Write]) -> Vec<Written> {
     if batch.len() <= 1 {
         return write_separately(session, batch);
@@ -107,4 +130,35 @@ fn write_together(session: &mut Session<'_>, batch: &[Write]) -> rusqlite::Resul
     }
     session.execute("COMMIT", &[])?;
     Ok(Transaction::Committed(results))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Returns whether a write that arrives between two others runs within their transaction.
+    async fn runs_within_a_transaction(commit: Commit) -> bool {
+        let connection = rusqlite::Connection::open_in_memory().unwrap();
+        connection
+            .execute_batch("PRAGMA foreign_keys = OFF")
+            .unwrap();
+        let writer = Writer::start(Connections::start("test", vec![connection]).unwrap());
+        let write = async |sql, commit| writer.write(sql, Vec::new(), commit).await.unwrap();
+
+        tokio::join!(
+            write("CREATE TABLE a (n)", Commit::Shared),
+            // SQLite ignores this within a transaction.
+            write("PRAGMA foreign_keys = ON", commit),
+            write("CREATE TABLE b (n)", Commit::Shared),
+        );
+
+        let read = write("SELECT *, '' FROM pragma_foreign_keys", Commit::Shared).await;
+        read.rows[0].0 == 0
+    }
+
+    #[tokio::test]
+    async fn a_write_shares_a_transaction_unless_it_asks_for_its_own() {
+        assert!(runs_within_a_transaction(Commit::Shared).await);
+        assert!(!runs_within_a_transaction(Commit::Own).await);
+    }
 }
