@@ -230,3 +230,39 @@ async fn on_postgres_a_task_whose_row_is_locked_holds_up_no_other() {
     holder.close().await.unwrap();
     assert_eq!(settled(&workshop.client, &locked).await.text(), "made wait");
 }
+
+#[tokio::test]
+#[ignore = "needs the server that tests/interop/postgres starts"]
+async fn on_postgres_a_batch_that_hangs_holds_up_no_later_one() {
+    let url = create_postgres("hanging").await;
+    let workshop = Workshop::open(&url, Limits::default()).await;
+    let hanging = submit(&workshop.client, "wait").await;
+    workshop.wait_for_states(&[TaskState::Working]).await;
+    let hang = format!(
+        "CREATE FUNCTION hang() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END';
+         CREATE TRIGGER hanging BEFORE INSERT ON toolnexus_events
+             FOR EACH ROW WHEN (NEW.task_id = '{hanging}') EXECUTE FUNCTION hang()"
+    );
+    execute(&url, &hang).await;
+    let mut holder = PgConnection::connect(&url).await.unwrap();
+    let lock = sqlx::raw_sql("SELECT pg_advisory_lock(1)");
+    lock.execute(&mut holder).await.unwrap();
+
+    workshop.resumptions.add_permits(1);
+    let mut count_waiting = async || {
+        let count = sqlx::query_scalar("SELECT count(*) FROM pg_locks WHERE NOT granted");
+        count.fetch_one(&mut holder).await.map(|count: i64| count)
+    };
+    wait_until(async || count_waiting().await.unwrap() > 0).await;
+    let other = task(with_timeout(workshop.client.send("20")).await);
+
+    assert_eq!(other.text(), "made 20");
+    // After the first batch's timeout, a second attempt would be waiting too.
+    assert_eq!(count_waiting().await.unwrap(), 1);
+    holder.close().await.unwrap();
+    assert_eq!(
+        settled(&workshop.client, &hanging).await.text(),
+        "made wait"
+    );
+}

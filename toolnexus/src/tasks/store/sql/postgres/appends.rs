@@ -1,8 +1,8 @@
 //! Sends the appends of many tasks in one statement, and so in one round trip and one commit.
 //!
 //! A batch only tries. It skips a task whose row is locked or has another version, so that no
-//! append waits for another's task and no two batches can deadlock. What it has not written is then
-//! sent alone, which tells a conflict from a lock.
+//! append waits for that row and no two batches can deadlock. What it has not written is then sent
+//! alone, which tells a conflict from a lock.
 
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ const MAX_APPEND_BYTES: usize = 32 * 1024;
 /// How long the connection is kept for the next batch. The pool tests each one that it gets back,
 /// which takes a round trip.
 const KEEP_CONNECTION: Duration = Duration::from_millis(100);
+/// After this long, the next batch takes another connection instead of waiting for the last.
+const SLOW_BATCH: Duration = Duration::from_millis(500);
 
 /// Inserts one [`Append`]. It locks the task's row first, as a batch does, so that the two cannot
 /// deadlock.
@@ -80,66 +82,71 @@ impl Appends {
     }
 }
 
-async fn send_batches(pools: watch::Receiver<PoolStatus>, mut queue: mpsc::Receiver<Offer>) {
-    let mut sender = Sender { pools, kept: None };
+async fn send_batches(mut pools: watch::Receiver<PoolStatus>, mut queue: mpsc::Receiver<Offer>) {
+    let mut kept = None;
     loop {
         let first = match timeout(KEEP_CONNECTION, queue.recv()).await {
             Ok(first) => first,
             Err(_) => {
-                sender.kept = None;
+                kept = None;
                 queue.recv().await
             }
         };
         let Some(first) = first else {
             return;
         };
-        sender.send(gather(first, &mut queue).await).await;
-    }
-}
+        let offers = gather(first, &mut queue).await;
 
-struct Sender {
-    pools: watch::Receiver<PoolStatus>,
-    /// The connection of the last batch, unless that failed.
-    kept: Option<PoolConnection<Postgres>>,
-}
-
-impl Sender {
-    /// Writes what it can of `offers`, and replies to each.
-    async fn send(&mut self, mut offers: Vec<Offer>) {
-        offers.retain(|offer| !offer.reply.is_closed());
-        // The rows that come back name only the task, so it can have one append in a batch.
-        let mut ids = HashSet::default();
-        for offer in offers.extract_if(.., |offer| !ids.insert(offer.append.id.clone())) {
-            let _ = offer.reply.send(Ok(Batched::Skipped(offer.append)));
-        }
-
-        let written = self.try_write(&offers).await;
-        for Offer { append, reply } in offers {
-            let _ = reply.send(match &written {
-                Ok(ids) if ids.contains(&append.id) => Ok(Batched::Written),
-                Ok(_) => Ok(Batched::Skipped(append)),
-                Err(error) => Err(error.copy()),
-            });
-        }
-    }
-
-    /// Returns the ids of the tasks that were appended to. After an error those are unknown.
-    async fn try_write(&mut self, offers: &[Offer]) -> Result<HashSet<String>, StoreError> {
         // The connection of an earlier pool may lead to a server that is gone.
-        if self.pools.has_changed().unwrap_or(true) {
-            self.kept = None;
+        if pools.borrow_and_update().has_changed() {
+            kept = None;
         }
-        let pool = self.pools.borrow_and_update().clone();
-        let pool = pool.map_err(StoreError::new)?;
-
-        let writing = async {
-            match write(&pool, &mut self.kept, offers).await {
-                Err(error) if is_rolled_back(&error) => Ok(HashSet::default()),
-                written => written.map_err(StoreError::new),
-            }
+        let sending = tokio::spawn(send(pools.clone(), kept, offers));
+        kept = match timeout(SLOW_BATCH, sending).await {
+            Ok(Ok(connection)) => connection,
+            _ => None,
         };
-        within_timeout(unless_down(&self.pools, writing)).await
     }
+}
+
+/// Writes what it can of `offers`, and replies to each. Returns its connection, unless that failed.
+async fn send(
+    pools: watch::Receiver<PoolStatus>,
+    mut kept: Option<PoolConnection<Postgres>>,
+    mut offers: Vec<Offer>,
+) -> Option<PoolConnection<Postgres>> {
+    offers.retain(|offer| !offer.reply.is_closed());
+    // The rows that come back name only the task, so it can have one append in a batch.
+    let mut ids = HashSet::default();
+    for offer in offers.extract_if(.., |offer| !ids.insert(offer.append.id.clone())) {
+        let _ = offer.reply.send(Ok(Batched::Skipped(offer.append)));
+    }
+
+    let written = try_write(&pools, &mut kept, &offers).await;
+    for Offer { append, reply } in offers {
+        let _ = reply.send(match &written {
+            Ok(ids) if ids.contains(&append.id) => Ok(Batched::Written),
+            Ok(_) => Ok(Batched::Skipped(append)),
+            Err(error) => Err(error.copy()),
+        });
+    }
+    kept
+}
+
+/// Returns the ids of the tasks that were appended to. After an error those are unknown.
+async fn try_write(
+    pools: &watch::Receiver<PoolStatus>,
+    kept: &mut Option<PoolConnection<Postgres>>,
+    offers: &[Offer],
+) -> Result<HashSet<String>, StoreError> {
+    let pool = pools.borrow().clone().map_err(StoreError::new)?;
+    let writing = async {
+        match write(&pool, kept, offers).await {
+            Err(error) if is_rolled_back(&error) => Ok(HashSet::default()),
+            written => written.map_err(StoreError::new),
+        }
+    };
+    within_timeout(unless_down(pools, writing)).await
 }
 
 async fn write(
