@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use toolnexus::a2a::TaskState;
 use toolnexus::llm::ConversationStore;
 use toolnexus::store::{
     Delivery, Event, Job, MemoryStore, Scope, StoreError, TaskPage, TaskQuery, TaskRecord,
@@ -23,6 +24,8 @@ pub struct CustomStore {
     pub loses_next_answer: AtomicBool,
     /// Whether the store claims that its tasks outlive the process.
     pub is_durable: bool,
+    /// Whether the store asks for tasks that are already working. If not, it refuses them.
+    pub accepts_working_tasks: bool,
     /// The place for conversations that the store offers to its app.
     pub conversations: Option<Arc<dyn ConversationStore>>,
 }
@@ -40,6 +43,9 @@ impl CustomStore {
 #[async_trait]
 impl TaskStore for CustomStore {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
+        if record.task().state() != TaskState::Submitted && !self.accepts_working_tasks {
+            return Err(StoreError::new("a new task must be submitted"));
+        }
         let record = serde_json::from_value(json!(record)).unwrap();
         let existing = self.connection()?.create(&record).await?;
         if self.loses_next_answer.swap(false, Ordering::Relaxed) {
@@ -134,5 +140,9 @@ impl TaskStore for CustomStore {
 
     fn is_durable(&self) -> bool {
         self.is_durable
+    }
+
+    fn accepts_working_tasks(&self) -> bool {
+        self.accepts_working_tasks
     }
 }

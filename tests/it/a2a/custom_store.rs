@@ -44,6 +44,7 @@ async fn an_outage_of_a_users_store_is_a_503_after_which_its_tasks_go_on() {
 async fn a_task_that_was_stored_although_its_sender_got_a_503_runs_once() {
     let store = CustomStore {
         loses_next_answer: true.into(),
+        accepts_working_tasks: true,
         is_durable: true,
         ..CustomStore::default()
     };
@@ -62,7 +63,10 @@ async fn a_task_that_was_stored_although_its_sender_got_a_503_runs_once() {
 
 #[tokio::test]
 async fn a_task_that_an_outage_kept_from_being_stored_never_runs() {
-    let store = CustomStore::default();
+    let store = CustomStore {
+        accepts_working_tasks: true,
+        ..CustomStore::default()
+    };
     let is_down = store.is_down.clone();
     let runs = Arc::default();
     let server = serve(app_with([agents::counting_echo(&runs)]).store(store)).await;

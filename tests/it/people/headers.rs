@@ -1,11 +1,13 @@
 //! Headers that are forwarded from a caller's request to a server.
 
 use futures_util::StreamExt as _;
-use toolnexus::{Message, Value, json};
+use toolnexus::store::TaskStore as _;
+use toolnexus::{Message, SqlStore, Value, json};
 
 use super::approvals::by_manager;
 use super::crm::Crm;
 use super::gateway::{Gateway, KEY, Person, merge};
+use crate::stores::execute;
 use crate::support::{assert_has, wait_until, with_timeout};
 
 fn forwarding(mut more: Value) -> Value {
@@ -164,6 +166,29 @@ async fn a_task_keeps_its_header_through_a_crash_only_with_a_key() {
         whoami_after_approval(without_key, true).await,
         &["no longer known", "encryptionKey"],
     );
+}
+
+#[tokio::test]
+async fn no_header_is_kept_for_a_task_that_could_not_be_stored() {
+    let crm = Crm::start().await;
+    let mut config = crm.config(with_service_account());
+    let settings = json!({ "store": "sqlite:tasks.db", "encryptionKey": KEY });
+    merge(&mut config, json!({ "toolnexus": settings }));
+    let gateway = Gateway::start(config).await;
+    let url = format!("sqlite:{}/tasks.db", gateway.folder.path().display());
+    let bridge = user(&gateway, "ann", "annie").agent("tools").await;
+    let add = || Message::user(json!({ "tool": "add", "arguments": { "a": 1, "b": 2 } }));
+
+    let refuse = "CREATE TRIGGER refusing BEFORE INSERT ON toolnexus_tasks
+                  BEGIN SELECT RAISE(ABORT, 'refused'); END";
+    execute(&url, refuse).await;
+    assert_eq!(bridge.send(add()).await.unwrap_err().status(), Some(503));
+    execute(&url, "DROP TRIGGER refusing").await;
+    assert_eq!(bridge.send(add()).await.unwrap().text(), "3");
+
+    let values = SqlStore::open(&url).await.unwrap().value_store().unwrap();
+    let kept = async || values.range("headers/", "headers0", 1).await.unwrap();
+    wait_until(async || kept().await.is_empty()).await;
 }
 
 #[tokio::test]

@@ -107,6 +107,18 @@ async fn a_task_whose_caller_waits_needs_no_write_for_its_start() {
     assert_eq!(answered, stored);
 }
 
+/// Otherwise a write that commits after its timeout would leave a task that seems to be cut off.
+#[tokio::test]
+#[ignore = "needs the server that tests/interop/postgres starts"]
+async fn on_postgres_the_start_of_every_task_is_a_write_of_its_own() {
+    let workshop = Workshop::open(&create_postgres("starts").await, Limits::default()).await;
+
+    let answered = task(workshop.client.send("0").await);
+
+    let states = workshop.logged_states(&answered.id).await;
+    assert_eq!(states, [TaskState::Working, TaskState::Completed]);
+}
+
 #[tokio::test]
 async fn a_task_whose_caller_waits_is_submitted_for_as_long_as_it_has_no_slot() {
     let folder = tempfile::tempdir().unwrap();

@@ -85,8 +85,7 @@ impl PassStart {
 impl Runtime {
     /// Prepares a run and holds its lease. Nothing executes until [`Run::finish`] is awaited.
     pub(super) fn begin_run(self: &Arc<Self>, record: Arc<TaskRecord>, origin: Origin) -> Run {
-        let may_restart =
-            self.store.is_durable() && origin.worker.may_restart(&record, &origin.toolkit);
+        let may_restart = self.may_restart(&record, &origin);
         let writer = Arc::new(Writer::new(self, &record, may_restart));
         let lease = self.hold_lease(Job::run(&record.task().id), writer.halt.clone());
         Run {
@@ -96,6 +95,11 @@ impl Runtime {
             record,
             origin: Arc::new(origin),
         }
+    }
+
+    /// Whether another process would continue the task if its run were interrupted.
+    pub(super) fn may_restart(&self, record: &TaskRecord, origin: &Origin) -> bool {
+        self.store.is_durable() && origin.worker.may_restart(record, &origin.toolkit)
     }
 }
 

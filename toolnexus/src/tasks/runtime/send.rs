@@ -131,7 +131,7 @@ impl Runtime {
         // A caller who waits never sees the state `submitted`. So a task that can run at once is
         // stored as `working`, and its start needs no write of its own.
         let running = self.queue.running.account(record.scope().account_name());
-        let slot = (sent.origin.caller_waits)
+        let slot = (sent.origin.caller_waits && self.store.accepts_working_tasks())
             .then(|| running.reserve_if_free(1))
             .flatten();
         if slot.is_some() {
@@ -144,8 +144,11 @@ impl Runtime {
         let needs_run = match &stored {
             Ok(stored) => stored.needs_run,
             // The write may have been committed all the same. Whoever found such a task would take
-            // it for one that was cut off, so this job must find out, and run it.
-            Err(refusal) => slot.is_some() && matches!(refusal, Refusal::Unavailable(_)),
+            // it for one that was cut off, so unless they may restart it, this job must find out.
+            Err(Refusal::Unavailable(_)) => {
+                slot.is_some() && !self.may_restart(&record, &sent.origin)
+            }
+            Err(_) => false,
         };
         let origin = sent.origin;
         let mut run = needs_run.then(|| self.begin_run(record, origin));

@@ -113,8 +113,8 @@ const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub trait TaskStore: Send + Sync + 'static {
     /// Stores a new task with an empty log, starts the lease of its run, and returns `None`.
     ///
-    /// The task is `submitted`, or already `working` if its run begins at once. A store that
-    /// indexes tasks by state must therefore take the state from `record`.
+    /// The task is `submitted`, unless the store
+    /// [accepts one that is `working`](Self::accepts_working_tasks).
     ///
     /// If a task with the same [`message_key`](TaskRecord::message_key) exists, this stores nothing
     /// and returns that task's current record. Of several concurrent calls with one key, exactly
@@ -397,5 +397,15 @@ pub trait TaskStore: Send + Sync + 'static {
     /// instead of [`Limits::store_retention_ms`].
     fn is_durable(&self) -> bool {
         true
+    }
+
+    /// Returns whether [`create`](Self::create) may be given a task that is already `working`,
+    /// which saves a write for each task that can run at once. The default is `false`.
+    ///
+    /// Return `true` only if a `create` that has returned an error cannot take effect after a later
+    /// [`append`](Self::append) to that task. Otherwise the task could appear when nobody runs it,
+    /// and would fail like one that a crash has cut off.
+    fn accepts_working_tasks(&self) -> bool {
+        false
     }
 }

@@ -228,6 +228,10 @@ impl TaskStore for Process {
     fn timers(&self) -> Option<&dyn TimerStore> {
         Some(self)
     }
+
+    fn accepts_working_tasks(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]

@@ -274,6 +274,10 @@ impl TaskStore for MemoryStore {
     fn is_durable(&self) -> bool {
         false
     }
+
+    fn accepts_working_tasks(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]

@@ -135,6 +135,17 @@ impl Database {
         }
     }
 
+    /// Whether the writes of this process take effect in order, even one that it has given up on.
+    pub(super) fn writes_in_order(&self) -> bool {
+        match &self.engine {
+            #[cfg(feature = "sqlite")]
+            Engine::Sqlite(_) => true,
+            // The server goes on with a statement whose client has stopped waiting.
+            #[cfg(feature = "postgres")]
+            Engine::Postgres(_) => false,
+        }
+    }
+
     /// Returns a cheap statement that succeeds only while the database can take tasks.
     pub(super) fn probe(&self) -> &'static str {
         match &self.engine {

@@ -219,4 +219,8 @@ impl TaskStore for SqlStore {
         self.database.run(self.database.probe(), Vec::new()).await?;
         Ok(())
     }
+
+    fn accepts_working_tasks(&self) -> bool {
+        self.database.writes_in_order()
+    }
 }
