@@ -10,7 +10,8 @@ use axum::Router;
 use axum::body::HttpBody;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
-use futures_util::{FutureExt as _, TryFutureExt as _};
+use axum::response::Response;
+use futures_util::TryFutureExt as _;
 use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -33,6 +34,8 @@ const TASK_RESPONSE_TIMEOUT: Duration = Duration::from_millis(250);
 const FINAL_RESPONSE_TIMEOUT: Duration = Duration::from_millis(250);
 /// The delay after a failure to accept a connection.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+/// A response of at least this size is written at once.
+const LARGE_RESPONSE_BYTES: u64 = 16 * 1024;
 
 /// Serves `router` until `stop` is cancelled, and then shuts down gracefully.
 ///
@@ -148,18 +151,19 @@ impl Server {
                 _guard: reading,
             });
             let routed = router.clone().oneshot(request);
-            let routed = routed.then(|response| next_stage().map(|()| response));
-            routed.map_ok(move |mut response| {
-                let (connections, activity) = &*shared;
-                if connections.should_close(activity) {
-                    let close = HeaderValue::from_static("close");
-                    response.headers_mut().insert(CONNECTION, close);
-                }
-                response.map(|body| Guarded {
-                    body,
-                    _guard: responding,
+            routed
+                .and_then(await_turn_to_write)
+                .map_ok(move |mut response| {
+                    let (connections, activity) = &*shared;
+                    if connections.should_close(activity) {
+                        let close = HeaderValue::from_static("close");
+                        response.headers_mut().insert(CONNECTION, close);
+                    }
+                    response.map(|body| Guarded {
+                        body,
+                        _guard: responding,
+                    })
                 })
-            })
         });
         let connection = self.http.serve_connection(TokioIo::new(socket), service);
 
@@ -186,6 +190,15 @@ impl Server {
             drop(registration);
         }
     }
+}
+
+/// Begins the stage of writing. Large responses that waited for each other would only take more
+/// memory, and have to be fetched from it again.
+async fn await_turn_to_write(response: Response) -> Result<Response, Infallible> {
+    if response.body().size_hint().lower() < LARGE_RESPONSE_BYTES {
+        next_stage().await;
+    }
+    Ok(response)
 }
 
 /// A body that keeps a guard for as long as it lives.
