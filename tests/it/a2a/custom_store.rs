@@ -7,7 +7,7 @@ use fixtures::store::CustomStore;
 use toolnexus::a2a::TaskState;
 use toolnexus::llm::{ConversationStore, MemoryConversations};
 use toolnexus::testing::{ScriptedModel, a2a_client};
-use toolnexus::{Agent, App, Message, ModelClient};
+use toolnexus::{Agent, App, Limits, Message, ModelClient, Toolkit};
 
 use super::common::agents::{self, app_with};
 use super::common::client::{JSON_RPC_V1, connect, task};
@@ -41,24 +41,30 @@ async fn an_outage_of_a_users_store_is_a_503_after_which_its_tasks_go_on() {
 }
 
 #[tokio::test]
-async fn a_task_that_was_stored_although_its_sender_got_a_503_runs_once() {
-    let store = CustomStore {
-        loses_next_answer: true.into(),
-        accepts_working_tasks: true,
-        is_durable: true,
-        ..CustomStore::default()
-    };
-    let runs = Arc::default();
-    let server = serve(app_with([agents::counting_echo(&runs)]).store(store)).await;
-    let client = connect(&server, "/", JSON_RPC_V1).await;
-    let message = Message::user("hi");
+async fn a_task_that_was_stored_although_its_sender_got_a_503_runs_once_without_a_takeover() {
+    let mut limits = Limits::default();
+    limits.lease_ms = 3_600_000;
+    for declare in [std::convert::identity, Agent::idempotent] {
+        let store = CustomStore {
+            loses_next_answer: true.into(),
+            accepts_working_tasks: true,
+            is_durable: true,
+            ..CustomStore::default()
+        };
+        let runs = Arc::default();
+        let profile = agents::profile_with([declare(agents::counting_echo(&runs))]);
+        let app = App::new(Toolkit::builder().limits(limits.clone())).a2a(profile);
+        let server = serve(app.store(store)).await;
+        let client = connect(&server, "/", JSON_RPC_V1).await;
+        let message = Message::user("hi");
 
-    let error = client.send(message.clone()).await.unwrap_err();
-    let resent = task(with_timeout(client.send(message)).await);
+        let error = client.send(message.clone()).await.unwrap_err();
+        let resent = task(with_timeout(client.send(message)).await);
 
-    assert_eq!(error.status(), Some(503));
-    assert_eq!(resent.state(), TaskState::Completed);
-    assert_eq!(runs.load(Ordering::Relaxed), 1);
+        assert_eq!(error.status(), Some(503));
+        assert_eq!(resent.state(), TaskState::Completed);
+        assert_eq!(runs.load(Ordering::Relaxed), 1);
+    }
 }
 
 #[tokio::test]

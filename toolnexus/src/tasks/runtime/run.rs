@@ -85,7 +85,8 @@ impl PassStart {
 impl Runtime {
     /// Prepares a run and holds its lease. Nothing executes until [`Run::finish`] is awaited.
     pub(super) fn begin_run(self: &Arc<Self>, record: Arc<TaskRecord>, origin: Origin) -> Run {
-        let may_restart = self.may_restart(&record, &origin);
+        let may_restart =
+            self.store.is_durable() && origin.worker.may_restart(&record, &origin.toolkit);
         let writer = Arc::new(Writer::new(self, &record, may_restart));
         let lease = self.hold_lease(Job::run(&record.task().id), writer.halt.clone());
         Run {
@@ -95,11 +96,6 @@ impl Runtime {
             record,
             origin: Arc::new(origin),
         }
-    }
-
-    /// Whether another process would continue the task if its run were interrupted.
-    pub(super) fn may_restart(&self, record: &TaskRecord, origin: &Origin) -> bool {
-        self.store.is_durable() && origin.worker.may_restart(record, &origin.toolkit)
     }
 }
 
@@ -145,6 +141,10 @@ impl Run {
                     tracing::error!("the task {} could not be stored: {error}", writer.id);
                     "the task's progress could not be stored"
                 }
+                None if self.has_found_no_task() => {
+                    Box::pin(writer.runtime.forget_headers(&writer.id)).await;
+                    return None;
+                }
                 // Unless a shutdown has halted the run, someone else has ended or taken the task.
                 None if writer.is_lost() || !writer.runtime.halted.is_cancelled() => return None,
                 None if writer.runtime.store.is_durable() => CUT_OFF,
@@ -156,6 +156,11 @@ impl Run {
         });
         let agent = writer.scope.agent();
         trace::invoke_agent(agent, &writer.id, &writer.context_id, finishing).await
+    }
+
+    /// Whether the start of a new task could not be committed, although nobody else has written.
+    fn has_found_no_task(&self) -> bool {
+        self.first_start == PassStart::New && self.writer.is_lost() && self.writer.version() == 0
     }
 
     /// Waits for a running slot, and makes passes until the outcome of one is stored.

@@ -144,11 +144,8 @@ impl Runtime {
         let needs_run = match &stored {
             Ok(stored) => stored.needs_run,
             // The write may have been committed all the same. Whoever found such a task would take
-            // it for one that was cut off, so unless they may restart it, this job must find out.
-            Err(Refusal::Unavailable(_)) => {
-                slot.is_some() && !self.may_restart(&record, &sent.origin)
-            }
-            Err(_) => false,
+            // it for one that was cut off, so this job must find out, and run it.
+            Err(refusal) => slot.is_some() && matches!(refusal, Refusal::Unavailable(_)),
         };
         let origin = sent.origin;
         let mut run = needs_run.then(|| self.begin_run(record, origin));
