@@ -245,36 +245,35 @@ async fn on_postgres_a_task_whose_row_is_locked_holds_up_no_other() {
 
 #[tokio::test]
 #[ignore = "needs the server that tests/interop/postgres starts"]
-async fn on_postgres_a_batch_that_hangs_holds_up_no_later_one() {
+async fn on_postgres_batches_go_on_past_one_that_hangs_but_take_only_three_connections() {
     let url = create_postgres("hanging").await;
-    let workshop = Workshop::open(&url, Limits::default()).await;
-    let hanging = submit(&workshop.client, "wait").await;
-    workshop.wait_for_states(&[TaskState::Working]).await;
-    let hang = format!(
-        "CREATE FUNCTION hang() RETURNS trigger LANGUAGE plpgsql
-             AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END';
-         CREATE TRIGGER hanging BEFORE INSERT ON toolnexus_events
-             FOR EACH ROW WHEN (NEW.task_id = '{hanging}') EXECUTE FUNCTION hang()"
-    );
-    execute(&url, &hang).await;
+    let store = SqlStore::open(&url).await.unwrap();
     let mut holder = PgConnection::connect(&url).await.unwrap();
-    let lock = sqlx::raw_sql("SELECT pg_advisory_lock(1)");
+    let lock = sqlx::raw_sql("BEGIN; LOCK TABLE toolnexus_events");
     lock.execute(&mut holder).await.unwrap();
-
-    workshop.resumptions.add_permits(1);
-    let mut count_waiting = async || {
-        let count = sqlx::query_scalar("SELECT count(*) FROM pg_locks WHERE NOT granted");
-        count.fetch_one(&mut holder).await.map(|count: i64| count)
+    let append = || {
+        let store = store.clone();
+        let scope = toolnexus::store::Scope::new(&Caller::default(), None, "worker");
+        tokio::spawn(async move { store.append(&scope, "no-such-task", 0, &[]).await })
     };
-    wait_until(async || count_waiting().await.unwrap() > 0).await;
-    let other = task(with_timeout(workshop.client.send("20")).await);
+    let mut count_waiting = async || -> i64 {
+        let count = sqlx::query_scalar("SELECT count(*) FROM pg_locks WHERE NOT granted");
+        count.fetch_one(&mut holder).await.unwrap()
+    };
 
-    assert_eq!(other.text(), "made 20");
-    // After the first batch's timeout, a second attempt would be waiting too.
-    assert_eq!(count_waiting().await.unwrap(), 1);
+    let mut appends = Vec::new();
+    for expected in 1..=3 {
+        appends.push(append());
+        wait_until(async || count_waiting().await == expected).await;
+    }
+    appends.push(append());
+    // No event tells that the third batch has been found slow.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+
+    assert_eq!(count_waiting().await, 3);
     holder.close().await.unwrap();
-    assert_eq!(
-        settled(&workshop.client, &hanging).await.text(),
-        "made wait"
-    );
+    // If one batch had waited for another to time out, that one would have failed.
+    for appended in join_all(appends).await {
+        assert_eq!(appended.unwrap().ok(), Some(false));
+    }
 }

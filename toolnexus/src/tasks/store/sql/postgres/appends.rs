@@ -4,13 +4,14 @@
 //! append waits for that row and no two batches can deadlock. What it has not written is then sent
 //! alone, which tells a conflict from a lock.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
 use sqlx::Postgres;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgConnection, PgDatabaseError, PgSeverity};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use super::{Pool, PoolStatus, unless_down};
@@ -26,6 +27,8 @@ const MAX_APPEND_BYTES: usize = 32 * 1024;
 const KEEP_CONNECTION: Duration = Duration::from_millis(100);
 /// After this long, the next batch takes another connection instead of waiting for the last.
 const SLOW_BATCH: Duration = Duration::from_millis(500);
+/// How many batches may be under way, so that slow ones leave most of the pool to other statements.
+const MAX_OPEN_BATCHES: usize = 3;
 
 /// Inserts one [`Append`]. It locks the task's row first, as a batch does, so that the two cannot
 /// deadlock.
@@ -83,8 +86,9 @@ impl Appends {
 }
 
 async fn send_batches(mut pools: watch::Receiver<PoolStatus>, mut queue: mpsc::Receiver<Offer>) {
+    let open_batches = Arc::new(Semaphore::new(MAX_OPEN_BATCHES));
     let mut kept = None;
-    loop {
+    while let Ok(permit) = open_batches.clone().acquire_owned().await {
         let first = match timeout(KEEP_CONNECTION, queue.recv()).await {
             Ok(first) => first,
             Err(_) => {
@@ -101,7 +105,11 @@ async fn send_batches(mut pools: watch::Receiver<PoolStatus>, mut queue: mpsc::R
         if pools.borrow_and_update().has_changed() {
             kept = None;
         }
-        let sending = tokio::spawn(send(pools.clone(), kept, offers));
+        let sending = send(pools.clone(), kept, offers);
+        let sending = tokio::spawn(async move {
+            let _permit = permit;
+            sending.await
+        });
         kept = match timeout(SLOW_BATCH, sending).await {
             Ok(Ok(connection)) => connection,
             _ => None,
