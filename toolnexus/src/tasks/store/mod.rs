@@ -402,9 +402,9 @@ pub trait TaskStore: Send + Sync + 'static {
     /// Returns whether [`create`](Self::create) may be given a task that is already `working`,
     /// which saves a write for each task that can run at once. The default is `false`.
     ///
-    /// Return `true` only if a `create` that has returned an error cannot take effect after a later
-    /// [`append`](Self::append) to that task. Otherwise the task could appear when nobody runs it,
-    /// and would fail like one that a crash has cut off.
+    /// A store that returns `true` must take a new task's state from its record. Also, a `create`
+    /// that has returned an error must not take effect after a later [`append`](Self::append) to
+    /// that task. The task would then appear when nobody runs it, and fail as after a crash.
     fn accepts_working_tasks(&self) -> bool {
         false
     }

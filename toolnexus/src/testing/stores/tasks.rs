@@ -16,6 +16,9 @@ use crate::wire::a2a::{Artifact, Message, Task, TaskState};
 
 pub(super) async fn check(store: &dyn TaskStore) -> Result<(), StoreError> {
     check_create(store).await?;
+    if store.accepts_working_tasks() {
+        check_create_working(store).await?;
+    }
     check_append(store).await?;
     check_scopes(store).await?;
     check_listing(store).await
@@ -49,6 +52,22 @@ async fn check_create(store: &dyn TaskStore) -> Result<(), StoreError> {
     );
 
     assert_eq!(store.get(&scope, "no\0such").await?, None);
+    Ok(())
+}
+
+async fn check_create_working(store: &dyn TaskStore) -> Result<(), StoreError> {
+    let scope = unique_scope();
+    let mut record = new_record(&scope, "c");
+    record.start_at_once();
+    store.create(&record).await?;
+
+    let query = TaskQuery {
+        state: Some(TaskState::Working),
+        limit: AMPLE_LIMIT,
+        ..TaskQuery::default()
+    };
+    let listed = store.list(&scope, &query).await?.tasks;
+    assert_eq!(listed, [record.task], "a new task has its record's state");
     Ok(())
 }
 
