@@ -89,8 +89,8 @@ struct RawResult<'a> {
 }
 
 /// Parses a result, but leaves its plain text and its structured content as they have arrived, for
-/// a server to pass on. Returns `None` for an error, whose message is read, and for a result that has
-/// an unusual form or a mistake.
+/// a server to pass on. Returns `None` for an error, whose message is read, and for a result that
+/// has an unusual form or a mistake.
 fn parse_lazily(json: &RawJson) -> Option<Output> {
     let result: RawResult<'_> = serde_json::from_str(json).ok()?;
     if result.extra.get("isError") == Some(&Value::Bool(true)) {

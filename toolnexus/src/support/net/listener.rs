@@ -151,19 +151,18 @@ impl Server {
                 _guard: reading,
             });
             let routed = router.clone().oneshot(request);
-            routed
-                .and_then(await_turn_to_write)
-                .map_ok(move |mut response| {
-                    let (connections, activity) = &*shared;
-                    if connections.should_close(activity) {
-                        let close = HeaderValue::from_static("close");
-                        response.headers_mut().insert(CONNECTION, close);
-                    }
-                    response.map(|body| Guarded {
-                        body,
-                        _guard: responding,
-                    })
+            let routed = routed.and_then(await_turn_to_write);
+            routed.map_ok(move |mut response| {
+                let (connections, activity) = &*shared;
+                if connections.should_close(activity) {
+                    let close = HeaderValue::from_static("close");
+                    response.headers_mut().insert(CONNECTION, close);
+                }
+                response.map(|body| Guarded {
+                    body,
+                    _guard: responding,
                 })
+            })
         });
         let connection = self.http.serve_connection(TokioIo::new(socket), service);
 
