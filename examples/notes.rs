@@ -19,7 +19,6 @@ use std::{env, fs};
 use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePool};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use toolnexus::{A2aProfile, App, Context, McpProfile, SqlStore, ToolError, Toolkit, data, tool};
 
 /// AUTOINCREMENT never gives an id out twice, so a late approval cannot delete a newer note.
@@ -109,6 +108,28 @@ async fn list(State(notes): State<Notes>) -> Result<Json<Vec<Note>>, StatusCode>
         .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
+/// Returns a future that completes on SIGINT or SIGTERM, or on their equivalents on Windows.
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    use tokio::signal::unix::{SignalKind, signal};
+    #[cfg(unix)]
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    #[cfg(unix)]
+    let mut terminate = signal(SignalKind::terminate())?;
+
+    #[cfg(windows)]
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    #[cfg(windows)]
+    let mut terminate = tokio::signal::windows::ctrl_close()?;
+
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let mut args = env::args().skip(1);
@@ -135,13 +156,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .with_state(notes.clone())
         .nest("/ai", service.router());
 
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let stop_signal = stop_signal()?;
     let shutdown = async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
+        stop_signal.await;
         // axum waits for open streams, and they end only when the service stops. So the service
         // stops first.
         service.stop().await;

@@ -1,4 +1,4 @@
-//! Reads the files that people write: configs, skills and OpenAPI documents.
+//! Reads the files that people write, such as configs and skills, and opens those to be locked.
 
 use std::io::Read as _;
 use std::path::Path;
@@ -28,6 +28,17 @@ pub(crate) fn read_bounded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> 
         return Err(too_large());
     }
     Ok(bytes)
+}
+
+/// Opens a file that can be locked. If it is missing, it is created for its owner alone.
+#[cfg(any(feature = "oauth", feature = "sqlite"))]
+pub(crate) fn open_private(path: &Path) -> std::io::Result<std::fs::File> {
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    // Windows refuses to lock a file that is open only for appending.
+    options.read(true).write(true).create(true).truncate(false);
+    options.open(path)
 }
 
 /// Decoded text with `\n` line ends and no byte order mark.
@@ -77,4 +88,21 @@ pub(crate) fn decode(bytes: Vec<u8>) -> Result<Decoded, String> {
         text,
         is_windows_1252: encoding == WINDOWS_1252,
     })
+}
+
+#[cfg(all(test, any(feature = "oauth", feature = "sqlite")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_to_lock_has_the_read_access_that_windows_asks_for_and_keeps_its_content() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("lock");
+        std::fs::write(&path, "kept").unwrap();
+
+        let file = open_private(&path).unwrap();
+
+        assert_eq!(std::io::read_to_string(&file).unwrap(), "kept");
+        file.try_lock().unwrap();
+    }
 }

@@ -137,10 +137,9 @@ impl Redactor {
     /// Returns `None` if there is nothing to redact.
     fn matcher(&self) -> Option<Arc<Matcher>> {
         let version = Secrets::version();
-        if let (built_for, matcher) = &*self.cached.read()
-            && *built_for == version
-        {
-            return matcher.clone();
+        let (built_for, matcher) = self.cached.read().clone();
+        if built_for == version {
+            return matcher;
         }
 
         let rules = self.rules.lock();

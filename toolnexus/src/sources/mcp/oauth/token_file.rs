@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::account::Account;
-use crate::support::files::read_bounded;
+use crate::support::files::{open_private, read_bounded};
 use crate::support::json::to_json;
 use crate::support::protected::{protect, protect_file};
 
@@ -91,8 +91,7 @@ impl TokenFile {
     }
 
     fn lock_now(&self) -> io::Result<Option<File>> {
-        let path = self.0.with_extension("lock");
-        let lock = File::options().create(true).append(true).open(path)?;
+        let lock = open_private(&self.0.with_extension("lock"))?;
         match lock.try_lock() {
             Ok(()) => Ok(Some(lock)),
             Err(TryLockError::WouldBlock) => Ok(None),

@@ -3,13 +3,14 @@
 //! Each process holds a shared lock on a file beside the database. A process that starts alone can
 //! tell so from that lock, and takes over interrupted work without waiting for its leases.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::DIALECT;
+use crate::support::files::open_private;
 use crate::tasks::store::sql::migrations::{SELECT_VERSION, migration_from};
 use crate::tasks::store::sql::statement::{Failure, STATEMENT_TIMEOUT};
 
@@ -18,12 +19,14 @@ const READ_CONNECTIONS: usize = 4;
 const WAL_RETRIES: usize = 100;
 const WAL_RETRY_PAUSE: Duration = Duration::from_millis(50);
 
-/// Every commit is on the disk before it is acknowledged.
+/// Every commit is on the disk before it is acknowledged. On macOS that takes `fullfsync`, since a
+/// plain `fsync` leaves the data in the drive's cache. Other systems ignore it.
 ///
 /// The rest saves work. A checkpoint copies a page once, however often the log has it, so the log
 /// may grow to 32 MiB first. The cache of 8 MiB holds the upper pages of the indexes.
 const SET_UP_WRITER: &str = "
     PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
     PRAGMA foreign_keys = ON;
     PRAGMA wal_autocheckpoint = 8192;
     PRAGMA cache_size = -8192";
@@ -73,20 +76,13 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-/// Opens or creates a file that only its owner can read, since a database holds callers' messages
-/// and the tokens of their webhooks.
-fn open_private(path: &Path) -> std::io::Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.append(true).create(true).open(path)
-}
-
 /// Creates the database's directory and file if they are missing, and opens its lock file.
 fn prepare_files(path: &Path) -> std::io::Result<File> {
     if let Some(directory) = path.parent() {
         std::fs::create_dir_all(directory)?;
     }
+    // The file is private, since it holds callers' messages and the tokens of their webhooks.
+    //
     // An existing file is not opened. This process may have the database open already, and closing
     // any descriptor of it would drop SQLite's locks.
     if !path.exists() {
@@ -133,5 +129,20 @@ fn enable_wal(writer: &Connection) -> rusqlite::Result<()> {
             result => return result,
         }
         std::thread::sleep(WAL_RETRY_PAUSE);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_writer_flushes_the_cache_of_the_drive_on_macos() {
+        let folder = tempfile::tempdir().unwrap();
+        let opened = open(&folder.path().join("tasks.db")).unwrap();
+
+        let is_on = (opened.writer).pragma_query_value(None, "fullfsync", |row| row.get(0));
+
+        assert_eq!(is_on, Ok(true));
     }
 }
