@@ -10,7 +10,6 @@ use std::path::Path;
 
 use futures_util::TryStreamExt as _;
 use toolnexus::a2a::{self, Task, TaskState};
-use toolnexus::llm::Endpoint;
 use toolnexus::{
     A2aProfile, App, BearerTokens, Caller, McpProfile, Message, Peer, Server, SqlStore, Toolkit,
     json,
@@ -93,7 +92,7 @@ async fn ship_laptop(folder: &Path) -> Result<()> {
         .find_map(|line| line.strip_prefix("order laptop "))
         .ok_or("nothing was ordered")?;
     println!("vendor: POST {url}");
-    let http = Endpoint::http_client_builder().no_proxy().build()?;
+    let http = reqwest::Client::builder().no_proxy().build()?;
     let response = http.post(url).json(&"parcel 1Z999").send().await?;
     response.error_for_status()?;
     Ok(())

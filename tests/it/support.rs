@@ -119,7 +119,7 @@ pub(crate) fn closed_port() -> String {
 }
 
 pub(crate) fn http() -> reqwest::Client {
-    toolnexus::llm::Endpoint::http_client_builder()
+    reqwest::Client::builder()
         .no_proxy()
         .timeout(TIMEOUT)
         .build()

@@ -78,7 +78,7 @@ async fn the_options_of_an_endpoint_shape_its_requests() {
         (Style::Responses, "authorization", "Bearer k"),
     ] {
         let provider = Provider::start([says_ok()]).await;
-        let http_client = Endpoint::http_client_builder()
+        let http_client = reqwest::Client::builder()
             .no_proxy()
             .user_agent("mine")
             .build()

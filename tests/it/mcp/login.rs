@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt as _, BufReader};
-use toolnexus::llm::Endpoint;
 use toolnexus::{Context, McpServer, OAuth, RequestKind, Toolkit, json};
 
 use super::authorization_server::AuthorizationServer;
@@ -13,7 +12,7 @@ use crate::support::{assert_has, program, run, suspended, with_timeout, write};
 
 /// Opens a page as a browser would, and returns the HTTP status after its redirects.
 async fn visit(page: &str) -> u16 {
-    let browser = Endpoint::http_client_builder()
+    let browser = reqwest::Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::limited(2))
         .build()

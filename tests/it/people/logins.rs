@@ -19,7 +19,7 @@ fn per_caller(crm: &Crm, settings: Value) -> Value {
 
 /// Logs in to `account` on `page`, and returns the URL to which the browser is sent back.
 async fn log_in_on(page: &str, account: &str) -> String {
-    let browser = toolnexus::llm::Endpoint::http_client_builder()
+    let browser = reqwest::Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none());
     let response = browser

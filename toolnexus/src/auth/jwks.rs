@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
@@ -11,7 +12,7 @@ use url::Url;
 
 use crate::support::json::from_json;
 use crate::support::messages::quoted;
-use crate::support::net::client;
+use crate::support::net::client::{self, Http};
 use crate::support::net::hosts::is_loopback;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -185,13 +186,9 @@ async fn jwks_url_in(url: &str, issuer: &str) -> Result<String, String> {
 
 async fn fetch_json(url: &str) -> Result<Value, String> {
     let url = secure_url(url)?;
-    let response = client::client_for(&url)?
-        .get(url)
-        .timeout(FETCH_TIMEOUT)
-        .send()
-        .await
-        .and_then(reqwest::Response::error_for_status)
-        .map_err(client::describe)?;
+    let request = client::get(url, HeaderMap::new());
+    let response = Http::default().send_within(FETCH_TIMEOUT, request).await?;
+    let response = response.error_for_status().map_err(client::describe)?;
     let body = client::read_body(response, MAX_DOCUMENT_BYTES)
         .await
         .map_err(|error| error.to_string())?;

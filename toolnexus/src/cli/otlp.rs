@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use opentelemetry::trace::TracerProvider as _;
+use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig as _, WithHttpConfig as _};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -13,10 +15,11 @@ use tracing_subscriber::{Layer, Registry};
 
 use super::env::variable;
 use crate::support::limits::millis;
-use crate::support::net::client;
+use crate::support::net::client::{self, Http};
 
 const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
 const DEFAULT_TIMEOUT_MS: u64 = 10_000;
+const MAX_REPLY_BYTES: usize = 1024 * 1024;
 
 /// How long the last spans may take to be sent when the program ends.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -64,35 +67,54 @@ fn exported_spans() -> Targets {
 }
 
 fn build_provider(program: &'static str) -> Result<SdkTracerProvider, String> {
-    // The blocking HTTP client cannot be built on a thread of an async runtime.
-    let exporter = std::thread::spawn(build_exporter)
-        .join()
-        .unwrap_or_else(|_| Err("the exporter panicked".into()))?;
-
     Ok(SdkTracerProvider::builder()
         .with_resource(resource(program))
-        .with_batch_exporter(exporter)
+        .with_batch_exporter(build_exporter()?)
         .build())
 }
 
 fn build_exporter() -> Result<SpanExporter, String> {
     let protocol = protocol()?;
     let endpoint = setting("ENDPOINT").unwrap_or(DEFAULT_ENDPOINT.into());
-    let url = client::expand_url(&endpoint, &Default::default())?;
+    client::expand_url(&endpoint, &Default::default())?;
     let timeout_ms = setting("TIMEOUT")
         .and_then(|text| text.parse().ok())
         .unwrap_or(DEFAULT_TIMEOUT_MS);
 
-    let http = reqwest::blocking::ClientBuilder::from(client::builder_for(&url))
-        .timeout(millis(timeout_ms))
-        .build()
-        .map_err(client::describe)?;
+    let http = Collector {
+        timeout: millis(timeout_ms),
+    };
     SpanExporter::builder()
         .with_http()
         .with_http_client(http)
         .with_protocol(protocol)
         .build()
         .map_err(|error| error.to_string())
+}
+
+/// Sends the exporter's requests.
+#[derive(Debug)]
+struct Collector {
+    timeout: Duration,
+}
+
+#[async_trait]
+impl HttpClient for Collector {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        // The exporter has a thread of its own, which outlives the program's runtime.
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        runtime.block_on(async {
+            let http = Http::default();
+            let response = http.send_within(self.timeout, request.try_into()?).await?;
+            let mut reply = Response::new(Bytes::new());
+            *reply.status_mut() = response.status();
+            *reply.headers_mut() = response.headers().clone();
+            *reply.body_mut() = client::read_body(response, MAX_REPLY_BYTES).await?.into();
+            Ok(reply)
+        })
+    }
 }
 
 fn protocol() -> Result<Protocol, String> {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+
 use crate::support::net::client::{self, Http, expand_headers, expand_url};
 use crate::support::vars::Vars;
 
@@ -58,16 +60,15 @@ impl ApprovalWebhook {
         let headers = self.headers.iter().map(|(_, value)| value);
         self.vars.refresh(headers.chain([&self.url])).await;
         let url = expand_url(&self.url, &self.vars)?;
-        let request = client::client_for(&url)?
-            .post(url.clone())
-            .header("content-type", "application/json")
-            .headers(expand_headers(&self.headers, &self.vars)?)
-            .timeout(REQUEST_TIMEOUT)
-            .body(body)
-            .build()
-            .map_err(client::describe)?;
+        let mut headers = expand_headers(&self.headers, &self.vars)?;
+        let json = HeaderValue::from_static("application/json");
+        headers.entry(CONTENT_TYPE).or_insert(json);
 
-        let status = Http::to(&url)?.send(request).await?.status();
+        let request = client::post(url, headers, body);
+        let response = Http::default()
+            .send_within(REQUEST_TIMEOUT, request)
+            .await?;
+        let status = response.status();
         if status.is_success() {
             Ok(())
         } else {

@@ -2,7 +2,6 @@
 
 use std::error::Error;
 
-use toolnexus::llm::Endpoint;
 use toolnexus::{
     Answer, Context, McpServer, OAuth, Outcome, Request, RequestKind, Toolkit, Value, json,
 };
@@ -144,7 +143,7 @@ async fn agree(request: &Request) -> Result<Answer, Box<dyn Error>> {
         && let Some(page) = request.url()
     {
         // The suite's login page asks nothing, and sends the browser straight back.
-        let browser = Endpoint::http_client_builder()
+        let browser = reqwest::Client::builder()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::limited(3))
             .build()?;

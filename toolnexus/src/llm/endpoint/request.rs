@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use reqwest::Response;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, Proxy, Request, Response};
 use secrecy::ExposeSecret as _;
 use url::Url;
 
@@ -12,8 +12,7 @@ use super::{Endpoint, Profile, Style, keys};
 use crate::llm::ModelError;
 use crate::support::json::to_json;
 use crate::support::memory;
-use crate::support::net::client;
-use crate::support::net::client::ReadError;
+use crate::support::net::client::{self, Http, HttpBuilder, ReadError};
 use crate::support::trace;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
@@ -43,12 +42,8 @@ impl Outgoing<'_> {
         let http = endpoint.client().map_err(ModelError::new)?;
         let headers = endpoint.headers(&url, style).map_err(ModelError::new)?;
 
-        let mut request = Request::new(Method::POST, url);
-        *request.headers_mut() = headers;
-        *request.body_mut() = Some(json.into());
-        let sending = http.execute(client::with_basic_auth(request));
-        sending.await.map_err(|error| {
-            let mut message = client::describe(error);
+        let sending = http.send(client::post(url, headers, json));
+        sending.await.map_err(|mut message| {
             if message.contains("UnknownIssuer") {
                 message += "; if the server has a private CA, name its certificate in `caFile`";
             }
@@ -113,27 +108,24 @@ impl Endpoint {
     }
 
     /// The HTTP client, which is built on first use.
-    pub(crate) fn client(&self) -> Result<&Client, String> {
+    pub(crate) fn client(&self) -> Result<&Http, String> {
         if let Some(http) = self.http.get() {
             return Ok(http);
         }
 
-        let url = self.expanded_url()?;
-        let mut builder = match &self.root_certificates {
-            Some(pem) => client::builder_trusting(pem, url)
-                .map_err(|cause| format!("the root certificates (`caFile`): {cause}"))?,
-            // The proxy may be reached over TLS even if the URL is not.
-            None if self.proxy.is_some() => client::builder(),
-            None => client::builder_for(url),
-        };
-        if let Some(template) = &self.proxy {
-            let proxy = client::expand_url(template, &self.vars)
-                .and_then(|url| Proxy::all(url).map_err(client::describe))
-                .map_err(|cause| format!("the proxy: {cause}"))?;
-            builder = builder.proxy(proxy);
+        self.expanded_url()?;
+        let mut builder = HttpBuilder::default();
+        if let Some(pem) = &self.root_certificates {
+            builder = builder
+                .trusting(pem)
+                .map_err(|cause| format!("the root certificates (`caFile`): {cause}"))?;
         }
-        let http = builder.build().map_err(client::describe)?;
-        Ok(self.http.get_or_init(|| http))
+        if let Some(template) = &self.proxy {
+            builder = client::expand_url(template, &self.vars)
+                .and_then(|url| builder.proxy(&url))
+                .map_err(|cause| format!("the proxy: {cause}"))?;
+        }
+        Ok(self.http.get_or_init(|| builder.build()))
     }
 
     /// The key that is set on the endpoint, or else the one that the environment has for `url`. The

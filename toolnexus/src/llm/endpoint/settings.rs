@@ -13,7 +13,7 @@ use url::Url;
 use super::draft::Options;
 use super::{Profile, ReasoningEffort};
 use crate::support::limits::Limits;
-use crate::support::net::client;
+use crate::support::net::client::Http;
 use crate::support::vars::Vars;
 
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
@@ -65,7 +65,7 @@ pub struct Endpoint {
     pub(super) idle_timeout: Duration,
     /// The base URL, once its variables have been expanded.
     pub(super) url: OnceLock<Url>,
-    pub(super) http: OnceLock<reqwest::Client>,
+    pub(super) http: OnceLock<Http>,
     pub(super) proxy: Option<String>,
     pub(super) root_certificates: Option<String>,
     #[cfg(feature = "testing")]
@@ -204,17 +204,13 @@ impl Endpoint {
 
     /// Sends requests through `client`, with its proxy, certificates and redirect policy. It
     /// replaces [`proxy`](Self::proxy) and [`root_certificates`](Self::root_certificates).
+    ///
+    /// toolnexus turns on none of reqwest's features for TLS, so `https` needs one of yours.
     pub fn http_client(self, client: reqwest::Client) -> Self {
         Self {
-            http: client.into(),
+            http: Http::Given(client).into(),
             ..self
         }
-    }
-
-    /// Returns a builder with this crate's TLS and redirect settings, from which to build a client
-    /// for [`http_client`](Self::http_client).
-    pub fn http_client_builder() -> reqwest::ClientBuilder {
-        client::builder()
     }
 }
 

@@ -54,8 +54,9 @@ pub(super) enum Failure {
 /// One version of a card, and the ways to reach its agent.
 pub(super) struct Routes {
     pub(super) card: Arc<Card>,
-    /// The interfaces to try, in order, each with the HTTP client for its URL.
-    pub(super) interfaces: Vec<(Interface, Http)>,
+    /// The interfaces to try, in order.
+    pub(super) interfaces: Vec<Interface>,
+    pub(super) http: Http,
     /// The index of the interface in use.
     pub(super) current: AtomicUsize,
     /// Whether an operation has succeeded. After that, the dialect is no longer in doubt.
@@ -70,7 +71,7 @@ impl CardCache {
             peer.vars.refresh(&peer.card_keys).await;
             peer.refresh_headers().await;
             let url = peer.verify().map_err(Error::new)?;
-            let http = http_client(peer, &url)?;
+            let http = peer.http.clone().unwrap_or_default();
             let verifier = Verifier::new(peer);
 
             let finding = discovery::find(peer, &http, &url);
@@ -181,30 +182,22 @@ impl Reading {
 }
 
 impl Routes {
-    /// Pairs each usable interface with an HTTP client. Those on the card's origin share one.
-    fn new(peer: &Peer, card: Card, card_url: &Url, card_http: &Http) -> Result<Arc<Self>, Error> {
-        let mut interfaces = Vec::new();
-        for interface in card.interfaces(card_url, peer).map_err(Error::new)? {
-            if interface.url.origin() == card_url.origin() {
-                interfaces.push((interface, card_http.clone()));
-                continue;
-            }
-
-            let is_first_choice = interfaces.is_empty();
-            if is_first_choice && !peer.headers.is_empty() {
-                tracing::warn!(
-                    "the card at {} points to {}, another origin, which is sent no configured \
-                     header",
-                    client::without_secrets(&peer.card),
-                    interface.url.origin().ascii_serialization()
-                );
-            }
-            let http = http_client(peer, &interface.url)?;
-            interfaces.push((interface, http));
+    fn new(peer: &Peer, card: Card, card_url: &Url, http: &Http) -> Result<Arc<Self>, Error> {
+        let interfaces = card.interfaces(card_url, peer).map_err(Error::new)?;
+        if let Some(first) = interfaces.first()
+            && first.url.origin() != card_url.origin()
+            && !peer.headers.is_empty()
+        {
+            tracing::warn!(
+                "the card at {} points to {}, another origin, which is sent no configured header",
+                client::without_secrets(&peer.card),
+                first.url.origin().ascii_serialization()
+            );
         }
         Ok(Arc::new(Self {
             card: Arc::new(card),
             interfaces,
+            http: http.clone(),
             current: AtomicUsize::new(0),
             is_confirmed: AtomicBool::new(false),
         }))
@@ -224,11 +217,4 @@ fn about_card(error: Error, peer: &Peer) -> Error {
     let url = client::without_secrets(&peer.card);
     let message = format!("cannot use the card at {url}: {error}");
     Error { message, ..error }.redacted(&peer.vars)
-}
-
-fn http_client(peer: &Peer, url: &Url) -> Result<Http, Error> {
-    match &peer.http {
-        Some(http) => Ok(http.clone()),
-        None => Http::to(url).map_err(Error::new),
-    }
 }

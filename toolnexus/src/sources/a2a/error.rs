@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::sources::timeout::TimedOut;
 use crate::support::messages::clip;
-use crate::support::net::client::{ReadError, describe};
+use crate::support::net::client::{ReadError, SendError};
 use crate::support::vars::Vars;
 use crate::wire::a2a::Kind;
 
@@ -45,10 +45,10 @@ impl Error {
     }
 
     /// The error of a request that got no response.
-    pub(super) fn of_request(error: reqwest::Error) -> Self {
+    pub(super) fn of_request(error: SendError) -> Self {
         Self {
-            is_unsent: error.is_connect(),
-            ..Self::no_response(describe(error))
+            is_unsent: error.is_connect,
+            ..Self::no_response(error.message)
         }
     }
 

@@ -61,7 +61,7 @@ impl Transport {
     /// Returns the binding and the dialect in use.
     pub(super) fn protocol(&self) -> (Binding, Dialect) {
         let routes = self.cache.routes();
-        let (interface, _) = &routes.interfaces[routes.current.load(Ordering::Relaxed)];
+        let interface = &routes.interfaces[routes.current.load(Ordering::Relaxed)];
         (interface.binding, interface.dialect)
     }
 
@@ -117,7 +117,7 @@ impl Transport {
         let mut errors: Vec<Error> = Vec::new();
         let mut absent_urls = Vec::new();
         for index in (current..routes.interfaces.len()).chain(0..current) {
-            let (interface, http) = &routes.interfaces[index];
+            let interface = &routes.interfaces[index];
             if absent_urls.contains(&(&interface.url, interface.binding)) {
                 continue;
             }
@@ -127,7 +127,11 @@ impl Transport {
                 peer = self.peer.name,
                 dialect = %interface.dialect
             );
-            let error = match self.send_on(interface, http, call).instrument(span).await {
+            let error = match self
+                .send_on(interface, &routes.http, call)
+                .instrument(span)
+                .await
+            {
                 Ok(body) => {
                     routes.current.store(index, Ordering::Relaxed);
                     routes.is_confirmed.store(true, Ordering::Relaxed);

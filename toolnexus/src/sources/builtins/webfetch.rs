@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reqwest::Response;
+use reqwest::header::HeaderMap;
 use reqwest::header::LOCATION;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -46,14 +47,8 @@ pub(super) async fn run(guard: AddressGuard, arguments: Fetch) -> Result<Content
 }
 
 async fn fetch(guard: &AddressGuard, arguments: Fetch) -> Result<Content, ToolError> {
-    let get = async |url: Url| {
-        guard
-            .client(url.scheme() == "https")?
-            .get(url)
-            .send()
-            .await
-            .map_err(client::describe)
-    };
+    let http = guard.client();
+    let get = async |url| http.send(client::get(url, HeaderMap::new())).await;
     let response = follow_redirects(guard, arguments.url, get).await?;
 
     let status = response.status();

@@ -23,7 +23,7 @@ use crate::auth::Caller;
 use crate::sources::forwarded::Forwarding;
 use crate::support::limits::exceeded;
 use crate::support::messages::{did_you_mean, quoted};
-use crate::support::net::client::{self, expand_headers};
+use crate::support::net::client::expand_headers;
 use crate::support::{memory, trace};
 use crate::tool::validation::Validation;
 use crate::tool::{Arguments, Context, ErrorKind, Hint, Output, Tool, ToolError, ToolSpec};
@@ -291,12 +291,9 @@ impl Operation {
         }
 
         let request = self.finish(draft, overrides)?;
-        let client = self.target.client(request.url())?;
-        let response = client.execute(client::with_basic_auth(request)).await;
-        let response = response.map_err(|error| {
-            let cause = vars.redact(&client::describe(error));
-            ToolError::of(ErrorKind::Unavailable, cause)
-        })?;
+        let response = self.target.http.send(request).await;
+        let response =
+            response.map_err(|cause| ToolError::of(ErrorKind::Unavailable, vars.redact(&cause)))?;
 
         let mut may_retry = false;
         if response.status() == StatusCode::UNAUTHORIZED {

@@ -1,13 +1,9 @@
 //! The server of an API, which its operations share.
 
-use std::sync::OnceLock;
-
-use reqwest::Client;
 use reqwest::header::HeaderName;
-use url::Url;
 
 use crate::support::messages::quoted;
-use crate::support::net::client::{self, expand_headers, expand_url};
+use crate::support::net::client::{Http, expand_headers, expand_url};
 use crate::support::vars::Vars;
 
 /// The names and values of the headers that the user has set for an API.
@@ -51,8 +47,7 @@ pub(in crate::sources) struct Target {
     pub(super) shown: Vec<HeaderName>,
     pub(super) vars: Vars,
     pub(super) max_message_bytes: usize,
-    /// Built on the first call.
-    client: OnceLock<Result<Client, String>>,
+    pub(super) http: Http,
 }
 
 impl Target {
@@ -74,13 +69,8 @@ impl Target {
             headers,
             vars,
             max_message_bytes,
-            client: OnceLock::new(),
+            http: Http::default(),
         })
-    }
-
-    /// Returns the client for this server, of which `url` is any address.
-    pub(super) fn client(&self, url: &Url) -> Result<Client, String> {
-        self.client.get_or_init(|| client::client_for(url)).clone()
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use parking_lot::Mutex;
 use reqwest::StatusCode;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use secrecy::{ExposeSecret as _, SecretString};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -16,7 +16,7 @@ use super::media_type::FORM;
 use crate::support::limits::millis;
 use crate::support::memory::parse_uncounted;
 use crate::support::names::to_strings;
-use crate::support::net::client::{self, Refusal, expand_url};
+use crate::support::net::client::{self, Http, Refusal, expand_url};
 use crate::support::vars::Vars;
 use crate::tool::{ErrorKind, ToolError};
 
@@ -272,10 +272,10 @@ impl TokenSource {
         let url = expand_url(&self.url, &self.vars)?;
         let (id, secret) = self.client.expand(&self.vars)?;
         let mut fields = self.fields()?;
-        let mut request = client::client_for(&url)?
-            .post(url)
-            .header(ACCEPT, "application/json")
-            .header(CONTENT_TYPE, FORM);
+        let mut headers = HeaderMap::from_iter([
+            (ACCEPT, HeaderValue::from_static("application/json")),
+            (CONTENT_TYPE, HeaderValue::from_static(FORM)),
+        ]);
 
         match placement {
             Placement::Body => fields.extend([("client_id", id), ("client_secret", secret)]),
@@ -285,13 +285,13 @@ impl TokenSource {
                 let mut header = HeaderValue::try_from(format!("Basic {encoded}"))
                     .map_err(|error| error.to_string())?;
                 header.set_sensitive(true);
-                request = request.header(AUTHORIZATION, header);
+                headers.insert(AUTHORIZATION, header);
             }
         }
         let body = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(fields)
             .finish();
-        request.body(body).send().await.map_err(client::describe)
+        Http::default().send(client::post(url, headers, body)).await
     }
 
     /// The fields of a request for a token, other than the client's id and secret.

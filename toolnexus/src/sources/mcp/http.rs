@@ -16,7 +16,7 @@ use url::Url;
 use super::fault::Fault;
 use super::settings::McpServer;
 use crate::support::jsonrpc::{INVALID_PARAMS, Message};
-use crate::support::net::client::{self, OriginClient, ReadError, Refusal, ServerEvent};
+use crate::support::net::client::{self, Http, ReadError, Refusal, ServerEvent};
 use crate::support::vars::Vars;
 use crate::support::{memory, trace};
 use crate::wire::mcp::headers::{METHOD, SESSION};
@@ -30,7 +30,7 @@ pub(super) type Events = BoxStream<'static, Result<ServerEvent, ReadError>>;
 
 /// A server's URL, with the headers, credentials and session that each request to it carries.
 pub(super) struct Endpoint {
-    http: OriginClient,
+    http: Http,
     url: Url,
     /// The configured headers. Their variables are expanded for each request.
     headers: Vec<(String, String)>,
@@ -54,13 +54,8 @@ impl Endpoint {
         max_message_bytes: usize,
     ) -> Result<Self, Fault> {
         let url = client::expand_url(url, &server.vars).map_err(Fault::Invalid)?;
-        let http = match &server.http {
-            Some(http) => OriginClient::General(http.clone()),
-            None => OriginClient::to(&url).map_err(Fault::Invalid)?,
-        };
-
         Ok(Self {
-            http,
+            http: server.http.clone().unwrap_or_default(),
             url,
             headers: server.headers.clone(),
             caller_headers: None,
@@ -105,7 +100,8 @@ impl Endpoint {
         let send_once = |headers: HeaderMap| {
             let mut request = Request::new(method.clone(), self.url.clone());
             *request.headers_mut() = headers;
-            self.http.send(request, body.clone()).map_err(Fault::Closed)
+            *request.body_mut() = body.clone().map(Into::into);
+            self.http.send(request).map_err(Fault::Closed)
         };
         #[cfg(feature = "oauth")]
         let response = match &self.authorizer {

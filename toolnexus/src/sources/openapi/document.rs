@@ -1,8 +1,8 @@
 //! Fetches or reads a document with the files that it refers to, and tells its version.
 
 use futures_util::{StreamExt as _, TryStreamExt as _, stream};
+use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
-use reqwest::{Client, StatusCode};
 use serde_json::Value;
 use url::Url;
 
@@ -14,7 +14,7 @@ use crate::support::files::read_bounded;
 use crate::support::json::plain_text;
 use crate::support::limits::Limits;
 use crate::support::messages::clip;
-use crate::support::net::client::{self, ReadError, Refusal, expand_headers, expand_url};
+use crate::support::net::client::{self, Http, ReadError, Refusal, expand_headers, expand_url};
 
 /// The length to which a version is clipped in messages.
 const MAX_VERSION_LENGTH: usize = 10;
@@ -136,7 +136,7 @@ impl OpenApi {
         Ok(Some(Downloader {
             api: self,
             limits,
-            client: client::client_for(&url)?,
+            http: Http::default(),
             headers,
             document_url: url,
         }))
@@ -154,7 +154,7 @@ impl OpenApi {
 struct Downloader<'a> {
     api: &'a OpenApi,
     limits: &'a Limits,
-    client: Client,
+    http: Http,
     headers: HeaderMap,
     document_url: Url,
 }
@@ -165,9 +165,8 @@ impl Downloader<'_> {
     /// It fails if the cause may pass, so that the whole import is tried again and no operation is
     /// left out for good.
     async fn get(&self, url: Url, limit: usize) -> Result<(Url, Result<Vec<u8>, String>), String> {
-        let request = self.client.get(url.clone()).headers(self.headers.clone());
-        let response = request.timeout(self.api.timeout).send().await;
-        let response = response.map_err(client::describe)?;
+        let request = client::get(url.clone(), self.headers.clone());
+        let response = self.http.send_within(self.api.timeout, request).await?;
 
         // The files beside this one are fetched with the same user and password.
         let mut final_url = response.url().clone();

@@ -4,16 +4,14 @@
 //! could make this program send requests to hosts that they cannot reach themselves.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use ipnet::{Ipv4Net, Ipv6Net};
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-use super::client;
+use super::client::{Http, HttpBuilder, Lookup, system_lookup};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -77,9 +75,6 @@ fn embedded_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     }
 }
 
-/// Resolves a host name. Tests replace the resolver of the system with their own.
-type Lookup = dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> + Send + Sync;
-
 /// Checks that a URL leads only to public addresses.
 ///
 /// The guard is also the DNS resolver of its HTTP client. A connection therefore goes to the same
@@ -87,7 +82,8 @@ type Lookup = dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> + Se
 #[derive(Clone)]
 pub(crate) struct AddressGuard {
     allow_private: bool,
-    lookup: Arc<Lookup>,
+    /// Tests replace the resolver of the system with their own.
+    lookup: Lookup,
 }
 
 impl AddressGuard {
@@ -102,19 +98,13 @@ impl AddressGuard {
     ///
     /// It uses no proxy, follows no redirect and reuses no connection, so each request resolves its
     /// host again.
-    pub(crate) fn client(&self, is_https: bool) -> Result<reqwest::Client, String> {
-        let builder = if is_https {
-            client::builder()
-        } else {
-            client::plain_builder()
-        };
-        builder
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .pool_max_idle_per_host(0)
-            .dns_resolver(self.clone())
+    pub(crate) fn client(&self) -> Http {
+        HttpBuilder::default()
+            .without_proxy()
+            .without_redirects()
+            .without_reuse()
+            .resolving(self.checked_lookup())
             .build()
-            .map_err(client::describe)
     }
 
     /// Parses `url`, and checks its scheme and the addresses of its host.
@@ -151,11 +141,19 @@ impl AddressGuard {
         }
     }
 
-    /// Resolves `host`, and returns its addresses if all of them are allowed.
-    async fn resolve_checked(&self, host: &str) -> Result<Vec<IpAddr>, String> {
-        let addresses = self.look_up(host).await;
-        self.check_addresses(&addresses)?;
-        Ok(addresses)
+    /// Returns a lookup that gives the addresses of a host only if all of them are allowed.
+    fn checked_lookup(&self) -> Lookup {
+        let guard = self.clone();
+        Arc::new(move |host| {
+            let guard = guard.clone();
+            Box::pin(async move {
+                let addresses = guard.look_up(&host).await;
+                guard
+                    .check_addresses(&addresses)
+                    .map_err(io::Error::other)?;
+                Ok(addresses)
+            })
+        })
     }
 
     /// Refuses a host that has no address, or has one that is not allowed. Both get the same
@@ -171,29 +169,9 @@ impl AddressGuard {
     }
 }
 
-fn system_lookup(host: String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> {
-    Box::pin(async move {
-        let sockets = tokio::net::lookup_host((host, 0)).await?;
-        Ok(sockets.map(|socket| socket.ip()).collect())
-    })
-}
-
-impl Resolve for AddressGuard {
-    fn resolve(&self, name: Name) -> Resolving {
-        let guard = self.clone();
-        Box::pin(async move {
-            let addresses = guard.resolve_checked(name.as_str()).await?;
-            // The client replaces port 0 with the port of the URL.
-            let sockets = addresses
-                .into_iter()
-                .map(|address| SocketAddr::new(address, 0));
-            Ok(Box::new(sockets) as Addrs)
-        })
-    }
-}
-
 #[cfg(test)]
 pub(crate) mod tests {
+    use futures_util::future::BoxFuture;
     use parking_lot::Mutex;
 
     use super::*;
@@ -270,7 +248,7 @@ pub(crate) mod tests {
     async fn a_name_that_turns_private_after_the_check_gives_the_client_no_address() {
         let guard = answering(&[&["11.0.0.1"], &["127.0.0.1"]]);
         assert!(guard.check("https://hooks.test/").await.is_ok());
-        assert!(guard.resolve("hooks.test".parse().unwrap()).await.is_err());
+        assert!(guard.checked_lookup()("hooks.test".into()).await.is_err());
     }
 
     #[tokio::test]

@@ -7,7 +7,7 @@
 mod relay;
 mod sender;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
@@ -22,6 +22,7 @@ use crate::support::ids::new_id;
 use crate::support::json::to_json;
 use crate::support::limits::exceeded;
 use crate::support::net::address_guard::AddressGuard;
+use crate::support::net::client::Http;
 use crate::tasks::model::{Delivery, TaskRecord};
 use crate::tasks::runtime::{Refusal, Runtime};
 use crate::tasks::store::Job;
@@ -40,10 +41,8 @@ const LOCK_STRIPES: usize = 16;
 pub(super) struct Pusher {
     runtime: Arc<Runtime>,
     guard: AddressGuard,
-    /// The client for `http` URLs, built on first use.
-    http_client: OnceLock<Result<reqwest::Client, String>>,
-    /// The client for `https` URLs, built on first use.
-    https_client: OnceLock<Result<reqwest::Client, String>>,
+    /// The client of `guard`.
+    http: Http,
     /// The delay before each retry of a delivery.
     backoff: Vec<Duration>,
     /// Has a permit for each job that may run at once. Further jobs wait in the store.
@@ -70,11 +69,11 @@ impl Pusher {
     pub(super) fn new(settings: &PushSettings, runtime: &Arc<Runtime>) -> Arc<Self> {
         let limits = &runtime.limits;
         let max_jobs = limits.running_tasks.saturating_add(limits.waiting_tasks);
+        let guard = AddressGuard::new(settings.allow_private);
         Arc::new(Self {
             runtime: runtime.clone(),
-            guard: AddressGuard::new(settings.allow_private),
-            http_client: OnceLock::new(),
-            https_client: OnceLock::new(),
+            http: guard.client(),
+            guard,
             backoff: settings.backoff.clone(),
             job_permits: Budget::new(max_jobs, limits.caller_share, Resource::default()),
             registration_locks: Default::default(),

@@ -7,7 +7,7 @@ use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::Pusher;
-use crate::support::net::client::describe;
+use crate::support::net::client;
 use crate::tasks::model::Delivery;
 use crate::toolkit::Metric;
 use crate::wire::a2a::{self as wire, Webhook};
@@ -35,28 +35,16 @@ impl Pusher {
     async fn post(&self, delivery: &Delivery, body: Bytes) -> Result<(), String> {
         // The URL is checked for each attempt, because the client itself checks no literal address.
         let url = self.guard.check(&delivery.webhook.url).await?;
-        let is_https = url.scheme() == "https";
-        let client = if is_https {
-            &self.https_client
-        } else {
-            &self.http_client
-        };
-        let client = client
-            .get_or_init(|| self.guard.client(is_https))
-            .as_ref()?;
-
         let content_type = if delivery.is_legacy {
             "application/json"
         } else {
             wire::CONTENT_TYPE
         };
-        let request = client
-            .post(url)
-            .headers(headers(&delivery.webhook, content_type).unwrap_or_default())
-            .timeout(REQUEST_TIMEOUT)
-            .body(body);
+        let headers = headers(&delivery.webhook, content_type).unwrap_or_default();
+        let request = client::post(url, headers, body);
 
-        let status = request.send().await.map_err(describe)?.status();
+        let response = self.http.send_within(REQUEST_TIMEOUT, request).await?;
+        let status = response.status();
         if status.is_success() {
             Ok(())
         } else {

@@ -5,14 +5,14 @@
 //! nothing says otherwise.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use reqwest::ClientBuilder;
 use url::Url;
 
 use crate::support::net::address_guard::{AddressGuard, is_public};
-use crate::support::net::client;
+use crate::support::net::client::{HttpBuilder, system_lookup};
 
 /// The hosts of the configured servers that have answered from a public address.
 static PUBLIC_SERVERS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
@@ -31,10 +31,10 @@ pub(super) async fn client_builder(
     guard: &AddressGuard,
     server: &Url,
     target: &Url,
-) -> Result<ClientBuilder, String> {
+) -> Result<HttpBuilder, String> {
     Ok(match allowed_addresses(guard, server, target).await? {
-        Some(addresses) => pinned(target, &addresses),
-        None => client::builder_for(target),
+        Some(addresses) => pinned(target, addresses),
+        None => HttpBuilder::default(),
     })
 }
 
@@ -62,13 +62,16 @@ async fn allowed_addresses(
 }
 
 /// Returns a builder whose client does not look the host of `target` up again.
-fn pinned(target: &Url, addresses: &[IpAddr]) -> ClientBuilder {
-    // The client replaces port 0 with the port of the URL.
-    let sockets: Vec<_> = addresses
-        .iter()
-        .map(|address| SocketAddr::new(*address, 0))
-        .collect();
-    client::builder_for(target).resolve_to_addrs(target.host_str().unwrap_or_default(), &sockets)
+fn pinned(target: &Url, addresses: Vec<IpAddr>) -> HttpBuilder {
+    let pinned_host = target.host_str().unwrap_or_default().to_owned();
+    HttpBuilder::default().resolving(Arc::new(move |host| {
+        if host == pinned_host {
+            Box::pin(std::future::ready(Ok(addresses.clone())))
+        } else {
+            // This is the host of a proxy.
+            system_lookup(host)
+        }
+    }))
 }
 
 #[cfg(test)]
@@ -122,11 +125,12 @@ mod tests {
         let listener = tokio::net::TcpListener::bind("127.0.0.2:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let target = Url::parse(&format!("http://localhost:{}", address.port())).unwrap();
-        let client = pinned(&target, &[address.ip()]).build().unwrap();
+        let client = pinned(&target, vec![address.ip()]).build();
+        let request = crate::support::net::client::get(target, Default::default());
 
         tokio::select! {
             accepted = listener.accept() => drop(accepted.unwrap()),
-            ended = client.get(target).send() => panic!("it went elsewhere: {ended:?}"),
+            ended = client.send(request) => panic!("it went elsewhere: {ended:?}"),
         }
     }
 }

@@ -76,14 +76,9 @@ impl Network {
         let guard = AddressGuard::new(allow_private);
         let mut builder = client_builder(&guard, &self.server, request.url()).await?;
         if !may_redirect {
-            builder = builder.redirect(reqwest::redirect::Policy::none());
+            builder = builder.without_redirects();
         }
-        let response = builder
-            .build()
-            .map_err(client::describe)?
-            .execute(request)
-            .await
-            .map_err(client::describe)?;
+        let response = builder.build().send(request).await?;
 
         let status = response.status();
         let headers = response.headers().clone();

@@ -1,5 +1,7 @@
 //! Describes what went wrong with a request.
 
+use std::io;
+
 use reqwest::Response;
 use reqwest::header::LOCATION;
 use url::Url;
@@ -14,24 +16,47 @@ const MAX_REDACTED_BYTES: usize = 16 * 1024;
 /// How much of the body of a refusal goes into the message.
 const MAX_EXCERPT_CHARS: usize = 300;
 
-/// Describes a failed request by its root cause. The URL is left out, since it may hold a secret.
-pub(crate) fn describe(error: reqwest::Error) -> String {
-    let is_connect = error.is_connect();
-    describe_cause(&error.without_url(), is_connect)
+/// Why a request has got no response.
+#[derive(Debug)]
+pub(crate) struct SendError {
+    /// Describes the root cause. The URL is left out, since it may hold a secret.
+    pub(crate) message: String,
+    /// Whether no connection was made, so that the server cannot have seen the request.
+    pub(crate) is_connect: bool,
 }
 
-/// Describes the root cause of `error`, and whether that has kept a connection from being made.
-pub(super) fn describe_cause(error: &dyn std::error::Error, is_connect: bool) -> String {
-    let summary = if is_connect {
-        "cannot connect"
-    } else {
-        "the connection failed"
-    };
-    let mut root_cause = error;
-    while let Some(source) = root_cause.source() {
-        root_cause = source;
+impl SendError {
+    pub(super) fn new(error: &dyn std::error::Error, is_connect: bool) -> Self {
+        let summary = if is_connect {
+            "cannot connect"
+        } else {
+            "the connection failed"
+        };
+        let mut root_cause = error;
+        while let Some(source) = root_cause.source() {
+            root_cause = source;
+        }
+        Self {
+            message: format!("{summary}: {root_cause}"),
+            is_connect,
+        }
     }
-    format!("{summary}: {root_cause}")
+}
+
+impl From<reqwest::Error> for SendError {
+    fn from(error: reqwest::Error) -> Self {
+        let is_connect = error.is_connect();
+        Self::new(&error.without_url(), is_connect)
+    }
+}
+
+/// Describes an error of reqwest by its root cause, without its URL.
+pub(crate) fn describe(error: reqwest::Error) -> String {
+    SendError::from(error).message
+}
+
+pub(super) fn timed_out() -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, "operation timed out")
 }
 
 /// The description of a response with an unwanted status.

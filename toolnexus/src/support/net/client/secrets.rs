@@ -23,7 +23,7 @@ fn basic_credentials(url: &Url) -> Option<String> {
 
 /// Moves the user and the password from a request's URL to its `Authorization` header, unless that
 /// is already set. Left in the URL they would never be sent, and hyper would log them.
-pub(crate) fn with_basic_auth(mut request: reqwest::Request) -> reqwest::Request {
+pub(super) fn with_basic_auth(mut request: reqwest::Request) -> reqwest::Request {
     if let Some(credentials) = basic_credentials(request.url())
         && let Ok(mut value) = HeaderValue::try_from(format!("Basic {credentials}"))
     {
