@@ -37,7 +37,10 @@ const MAY_ERASE_TYPES: [(&str, &str); 8] = [
     ),
     ("tool/state.rs", "it holds the user's own types"),
     ("tool/binding.rs", "it makes the user's own types"),
-    ("tool/error.rs", "it looks at the cause of a user's error"),
+    (
+        "tool/conversion.rs",
+        "it looks at the cause of a user's error",
+    ),
     ("serve/mcp/errors.rs", "it looks at the cause of an error"),
     ("support/net/client/body.rs", "a library boxes our error"),
     (

@@ -17,6 +17,7 @@ mod mcp;
 mod observe;
 mod paths;
 mod people;
+mod routes;
 mod shaping;
 mod skills;
 mod sources;

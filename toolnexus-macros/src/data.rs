@@ -5,6 +5,7 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
+use syn::parse::Parser as _;
 use syn::punctuated::Punctuated;
 use syn::{Attribute, Data, DeriveInput, Path, Token};
 
@@ -23,7 +24,8 @@ pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
         );
     }
 
-    let already_derived = derived_traits(&input.attrs);
+    let mut already_derived = derived_traits(&input.attrs);
+    already_derived.extend(derived_traits(&attributes_above().unwrap_or_default()));
     let mut missing = Vec::new();
     for (name, path) in [
         ("Serialize", quote!(serde::Serialize)),
@@ -43,6 +45,32 @@ pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
         #[schemars(crate = "::toolnexus::__private::schemars")]
         #item
     }
+}
+
+/// Returns the attributes that stand above `#[data]`.
+///
+/// The compiler has expanded a derive there already, and leaves it out of a macro's input. So it is
+/// read from the source file. If that fails, the compiler reports the trait as implemented twice.
+fn attributes_above() -> Option<Vec<Attribute>> {
+    let start = proc_macro::Span::call_site().start();
+    let source = std::fs::read_to_string(start.local_file()?).ok()?;
+    let mut lines: Vec<_> = source.lines().take(start.line()).collect();
+    let own_line = lines.pop()?.chars().take(start.column().saturating_sub(1));
+    let mut text: String = own_line.collect();
+
+    // Each further line is tried until the end of the code before this item. An attribute of
+    // several lines parses only once its first is there.
+    let parse = |text: &str| Attribute::parse_outer.parse_str(text).ok();
+    let mut attributes = parse(&text);
+    for line in lines.into_iter().rev() {
+        let code = line.split("//").next().unwrap_or_default().trim_end();
+        if code.ends_with([';', '{', '}']) {
+            break;
+        }
+        text = format!("{line}\n{text}");
+        attributes = parse(&text).or(attributes);
+    }
+    attributes
 }
 
 /// Returns the last segment of each path in a `#[derive(…)]`.

@@ -57,6 +57,8 @@
 //! | `jwt` | no | callers known by a JWT |
 //! | `oauth` | no | logins to remote MCP servers |
 //! | `testing` | no | a scripted model and in-process clients |
+//! | `uuid`, `chrono`, `jiff`, `url` | no | the types of that crate as parameters and results |
+//! | `decimal` | no | the same for `rust_decimal` |
 //! | `full` | no | all of the above |
 
 mod agent;
@@ -87,6 +89,9 @@ pub use auth::Jwt;
 #[cfg(feature = "oauth")]
 #[doc(no_inline)]
 pub use mcp::OAuth;
+#[cfg(feature = "cli")]
+#[doc(no_inline)]
+pub use serving::Args;
 #[cfg(feature = "config")]
 #[doc(no_inline)]
 pub use serving::Config;
@@ -185,9 +190,10 @@ pub mod __private {
         AgentParts, AnnotatedSkill, Entry, Make, agent_id, doc, id_of, skill_id,
     };
     #[cfg(feature = "cli")]
-    pub use crate::cli::{Program, apply, run};
+    pub use crate::cli::{Program, apply, change, invocation, run, setup};
     pub use crate::tool::binding::{
-        Binder, HasDefault, NoDefault, Param, ParamSpec, constant, run_async, run_blocking, unit,
+        Binder, HasDefault, NoDefault, Param, ParamSpec, constant, present, run_async,
+        run_blocking, unit,
     };
     pub use crate::tool::returns::{PlainShape, Probe, ResultShape};
 }

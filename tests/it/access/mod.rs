@@ -3,6 +3,7 @@
 mod audit;
 mod common;
 mod cors;
+mod internal;
 mod issuer;
 mod jwt;
 mod matrix;

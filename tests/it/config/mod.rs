@@ -3,6 +3,7 @@
 
 mod forms;
 mod mistakes;
+mod numbers;
 
 use toolnexus::Value;
 

@@ -4,6 +4,8 @@ mod agents;
 mod calls;
 mod methods;
 mod questions;
+mod replacing;
+mod results;
 mod signatures;
 mod skills;
 mod start_up;

@@ -6,6 +6,7 @@ mod collector;
 // Tests.
 mod browser;
 mod console;
+mod errors;
 mod metrics;
 #[cfg(unix)]
 mod spans;

@@ -20,7 +20,7 @@ struct Observed {
     exports: Vec<Export>,
     /// The `traceparent` header of the first request to the model.
     model_traceparent: String,
-    /// The first line that `front` logged for the request.
+    /// The first line of the audit that `front` logged for the request.
     log_line: Value,
 }
 
@@ -70,11 +70,12 @@ async fn observe_one_request() -> Observed {
         .json(&json!({ "message": Message::user(USER_MESSAGE) }));
     let (_, response) = reply(request).await;
     assert_has(response, &["done"]);
-    let log_line = with_timeout(front_log.recv())
-        .await
-        .unwrap()
-        .parse()
-        .unwrap();
+    let log_line = loop {
+        let line = with_timeout(front_log.recv()).await.unwrap();
+        if line.contains("toolnexus::audit") {
+            break line.parse().unwrap();
+        }
+    };
 
     // A program exports its remaining spans as it shuts down.
     for mut child in [front, back] {
@@ -188,7 +189,6 @@ async fn the_callers_trace_reaches_both_programs_the_model_and_the_log() {
     assert!(from_script.ends_with(&expected_end), "{from_script:?}");
 
     assert_has(observed.model_traceparent, &[TRACE_ID]);
-    assert_eq!(observed.log_line["target"], "toolnexus::audit");
     assert_eq!(observed.log_line["spans"][0]["trace_id"], TRACE_ID);
 }
 

@@ -56,8 +56,8 @@ fn make_function(tool: &Tool) -> TokenStream {
         && tool.signature.receiver().is_some()
     {
         let receiver = receiver(&binder, self_type, &unit_value(self_type));
-        find_receiver = Some(quote!(let #this = #receiver?;));
-        clone_receiver = Some(quote!(let #this = #this.clone();));
+        find_receiver = Some(quote!(let #this = #receiver;));
+        clone_receiver = Some(quote!(let #this = ::toolnexus::__private::present(&#this)?;));
         call_arguments.extend(quote!(&#this,));
     }
 
@@ -75,6 +75,12 @@ fn make_function(tool: &Tool) -> TokenStream {
     let context_check = tool.durable.as_ref().map(|key| require_context(tool, key));
     let spec = spec(tool);
     let returns = returns(tool);
+    let is_structured = local("is_structured");
+    // Only the result of a tool has a schema.
+    let has_schema = match tool.kind {
+        Kind::Tool => quote!(#returns.has_schema()),
+        Kind::Resource | Kind::Prompt => quote!(false),
+    };
     let start_call = start_call(tool, &call_arguments, &returns);
     let made_type = match tool.kind {
         Kind::Tool => quote!(FnTool),
@@ -90,6 +96,7 @@ fn make_function(tool: &Tool) -> TokenStream {
             #context_check
             #(#declarations)*
             #find_receiver
+            let #is_structured = #has_schema;
             let #made = #binder.finish(#spec, #returns, move |#arguments, #cx| {
                 #(let #slots = #slots.take(#arguments, #cx)?;)*
                 #clone_receiver
@@ -118,14 +125,17 @@ fn returns(tool: &Tool) -> TokenStream {
 fn start_call(tool: &Tool, arguments: &TokenStream, returns: &TokenStream) -> TokenStream {
     let function = function_path(tool);
     let call = quote!(#function(#arguments));
+    let is_structured = local("is_structured");
     let span = tool.signature.ident.span();
     if tool.signature.asyncness.is_some() {
         quote_spanned! {span=>
-            ::toolnexus::__private::run_async(async move { #returns.convert(#call.await) })
+            ::toolnexus::__private::run_async(async move {
+                #returns.convert(#call.await, #is_structured)
+            })
         }
     } else {
         quote_spanned! {span=>
-            ::toolnexus::__private::run_blocking(move || #returns.convert(#call))
+            ::toolnexus::__private::run_blocking(move || #returns.convert(#call, #is_structured))
         }
     }
 }
@@ -174,6 +184,9 @@ fn spec(tool: &Tool) -> TokenStream {
     if tool.durable.is_some() {
         spec.extend(quote!(.durable()));
     }
+    if tool.is_internal {
+        spec.extend(quote!(.internal()));
+    }
     spec.extend(tool.presentation.clone());
     spec
 }
@@ -190,7 +203,7 @@ fn require_context(tool: &Tool, key: &Ident) -> TokenStream {
         .map(|param| stored_type(&param.input.ty, tool.self_type.as_ref()));
     quote_spanned! {key.span()=>
         const _: () = ::core::assert!(
-            false #(|| <#types as ::toolnexus::__private::Param>::IS_CONTEXT)*,
+            false #(|| <#types as ::toolnexus::__private::Param<_>>::IS_CONTEXT)*,
             #MESSAGE
         );
     }
@@ -202,6 +215,8 @@ fn declare_param(tool: &Tool, param: &Param, binder: &Ident, slot: &Ident) -> To
     let description = &param.description;
     let written = &*param.input.ty;
     let stored = stored_type(written, tool.self_type.as_ref());
+    // The compiler points here if the type within a `State` cannot be shared.
+    let shared = quote_spanned!(written.span()=> _);
     let default = option(param.default.as_ref().map(|default| match default {
         ParamDefault::Value(value) => quote_spanned! {value.span()=>
             ::toolnexus::__private::constant(#value)
@@ -215,7 +230,7 @@ fn declare_param(tool: &Tool, param: &Param, binder: &Ident, slot: &Ident) -> To
         .iter()
         .map(|Bound { name, value }| quote!((#name, ::toolnexus::__private::constant(#value))));
     quote! {
-        let #slot = #binder.param::<#stored>(::toolnexus::__private::ParamSpec {
+        let #slot = #binder.param::<#stored, #shared>(::toolnexus::__private::ParamSpec {
             name: #name,
             description: #description,
             default: #default,

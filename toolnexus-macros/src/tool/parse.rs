@@ -34,6 +34,7 @@ pub(super) struct Tool {
     pub(super) hints: Vec<Hint>,
     pub(super) timeout_ms: Option<u64>,
     pub(super) long_running: bool,
+    pub(super) is_internal: bool,
     /// The argument `durable`, if it is given and true.
     pub(super) durable: Option<Ident>,
     /// The calls of `ToolSpec`'s methods for the arguments `icon`, `meta` and `ui`.
@@ -128,6 +129,7 @@ pub(super) fn tool(
     let timeout_ms = take_timeout(&mut arguments);
     let long_running = kind == Kind::Tool && arguments.is_enabled("long_running");
     let durable = take_durable(kind, &mut arguments);
+    let is_internal = kind == Kind::Tool && arguments.is_enabled("internal");
     let mut presentation = icons::take(&mut arguments);
     presentation.extend(meta::take(&mut arguments));
     if kind == Kind::Tool {
@@ -160,6 +162,7 @@ pub(super) fn tool(
         hints,
         timeout_ms,
         long_running,
+        is_internal,
         durable,
         presentation,
         params,

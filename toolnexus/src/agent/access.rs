@@ -31,6 +31,16 @@ impl Agent {
         })
     }
 
+    /// Returns the names of the tools that only the agent or a member of its team has.
+    pub(crate) fn private_tools(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for spec in self.tools.iter().map(|tool| tool.spec()) {
+            names.push(spec.name().to_owned());
+            names.extend(spec.private_tools.iter().cloned());
+        }
+        names
+    }
+
     /// Returns the patterns by which the agent and its team name tools, each after the name of the
     /// agent that has it.
     pub(crate) fn all_tool_patterns(&self) -> Vec<(String, String)> {

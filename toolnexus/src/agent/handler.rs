@@ -64,7 +64,8 @@ impl HandlerWorker {
         let run = self.handler.run.clone();
         let output = self.output.clone();
         async move {
-            let mut reply = run(task).await?;
+            let mut reply = run(task.clone()).await?;
+            reply.mask_with(|error| task.mask(error));
             if let Some(output) = output.filter(|_| reply.failure().is_none()) {
                 output.fit(reply.artifacts_mut())?;
             }

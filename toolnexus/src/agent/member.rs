@@ -63,6 +63,7 @@ impl Agent {
         let mut spec = ToolSpec::new(name, description).with_source(Source::Agent);
         spec.is_replayable = self.handler.is_none() || self.is_durable || self.is_idempotent;
         spec.tool_patterns = self.all_tool_patterns();
+        spec.private_tools = self.private_tools();
         spec.model_names = self.all_model_names();
         if let Some(output) = self
             .output

@@ -221,7 +221,8 @@ impl Agent {
         self
     }
 
-    /// Adds the toolkit's tools that match one of `patterns`, such as `files_*`.
+    /// Adds the toolkit's tools that match one of `patterns`, such as `files_*`. An
+    /// [internal](crate::ToolSpec::internal) tool is added only by its whole name.
     pub fn tools_named<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
         self.tool_patterns
             .extend(patterns.into_iter().map(Into::into));

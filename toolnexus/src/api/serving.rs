@@ -13,6 +13,8 @@ pub use super::a2a::A2aProfile;
 #[doc(no_inline)]
 pub use super::mcp::McpProfile;
 pub use crate::app::{App, Server, Service, TaskError, ToolkitBuilder};
+#[cfg(feature = "cli")]
+pub use crate::cli::Args;
 #[cfg(feature = "config")]
 pub use crate::config::Config;
 #[cfg(feature = "client")]

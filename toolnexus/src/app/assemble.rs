@@ -52,6 +52,7 @@ impl Service {
         let a2a = parts.a2a_service(&mut setup, conversations, problems);
         register_task_owners(&parts.runtime, mcp.as_ref(), a2a.as_ref());
         let router = parts.router(&setup, mcp.as_ref(), a2a.as_ref());
+        let router = setup.extras.add_to(router, &parts.admission, problems);
 
         Self {
             toolkit: plan.toolkit.clone(),

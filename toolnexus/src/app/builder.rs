@@ -1,13 +1,13 @@
 //! Puts a toolkit together from annotated items, values, folders and config files.
 
-use std::any::{TypeId, type_name};
+use std::any::type_name;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
 use super::registry::AnnotatedSkill;
-use super::selection::{Chosen, Selection};
+use super::selection::{Chosen, Replacement, Selection};
 #[cfg(feature = "client")]
 use super::sources::Sources;
 use super::warnings;
@@ -17,7 +17,7 @@ use crate::tool::{Capabilities, StateMap, Tool};
 use crate::toolkit::metrics::OnMetric;
 use crate::toolkit::resources::{Primitive, Prompt, Resource};
 use crate::toolkit::skills::Skill;
-use crate::toolkit::{Approval, Metric, Override, Settings, Shaping, ToolHooks, Toolkit};
+use crate::toolkit::{Approval, Fakes, Metric, Override, Settings, Shaping, ToolHooks, Toolkit};
 
 /// Builds a [`Toolkit`] from annotated items, values, folders of skills and config files.
 ///
@@ -30,6 +30,9 @@ pub struct ToolkitBuilder {
     pub(super) selection: Selection,
     pub(super) state: StateMap,
     pub(super) tools: Vec<Arc<dyn Tool>>,
+    pub(super) fakes: Fakes,
+    /// The names of the tools that only the agents of an app's own profile have.
+    pub(super) private_tools: Vec<String>,
     pub(super) primitives: Vec<Primitive>,
     pub(super) skills: Vec<Skill>,
     pub(super) skill_folders: Vec<PathBuf>,
@@ -70,10 +73,7 @@ impl ToolkitBuilder {
 
     /// Selects the annotated item that is identified by the type `T`.
     fn choose<T: 'static>(mut self) -> Self {
-        self.selection.chosen.push(Chosen {
-            id: TypeId::of::<T>(),
-            type_name: type_name::<T>(),
-        });
+        self.selection.chosen.push(Chosen::of::<T>());
         self
     }
 
@@ -95,6 +95,54 @@ impl ToolkitBuilder {
     /// Adds a value that implements [`Tool`], such as an [`FnTool`](crate::FnTool).
     pub fn tool(mut self, tool: impl Tool) -> Self {
         self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Runs `fake` in place of the tool of the same name, whoever calls that. This is for tests.
+    ///
+    /// It reaches a tool that only one agent has, which [`tool`](Self::tool) does not. The real
+    /// tool needs none of its state, and the fake keeps its schemas, its hints and its other
+    /// options. For the tool of a server, a peer or an API, the fake is simply added, and hides it.
+    ///
+    /// [`build`](Self::build) fails if no tool can have that name.
+    pub fn replace_tool(mut self, fake: impl Tool) -> Self {
+        let name = fake.spec().name().to_owned();
+        self.fakes.insert(name, Arc::new(fake));
+        self
+    }
+
+    /// Does what [`replace_tool`](Self::replace_tool) does, for two functions that have `#[tool]`
+    /// on them. `fake` is not served under its own name.
+    ///
+    /// ```
+    /// use toolnexus::{Toolkit, json, tool};
+    ///
+    /// /// Charge a card.
+    /// #[tool]
+    /// async fn charge(cents: u32) -> String {
+    ///     unreachable!("a test has charged {cents} cents")
+    /// }
+    ///
+    /// #[tool]
+    /// async fn fake_charge(cents: u32) -> String {
+    ///     format!("pretended to charge {cents}")
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), toolnexus::Error> {
+    /// let builder = Toolkit::builder().function(charge).replace_function(charge, fake_charge);
+    /// let outcome = builder.build().await?.execute("charge", json!({ "cents": 5 })).await;
+    /// assert_eq!(outcome.text(), "pretended to charge 5");
+    /// # Ok(()) }
+    /// ```
+    pub fn replace_function<Real: 'static, Fake: 'static>(
+        mut self,
+        _real: Real,
+        _fake: Fake,
+    ) -> Self {
+        self.selection.replacements.push(Replacement {
+            real: Chosen::of::<Real>(),
+            fake: Chosen::of::<Fake>(),
+        });
         self
     }
 
@@ -187,6 +235,17 @@ impl ToolkitBuilder {
     /// Sets the limits. A config file can override each of them.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.settings.limits = limits;
+        self
+    }
+
+    /// Gives callers only an id for an error that was not meant for them, and logs its cause under
+    /// that id. The config's `toolnexus.maskErrors` overrides this.
+    ///
+    /// That is a panic, or an error of another type that `?` has converted, such as a database's.
+    /// A [`ToolError`](crate::ToolError) that was made with one of its functions or from a string
+    /// still reaches the caller. This holds for tools, resources, prompts, handlers and undos.
+    pub fn mask_errors(mut self, on: bool) -> Self {
+        self.settings.masks_errors = on;
         self
     }
 

@@ -26,6 +26,7 @@ mod plan;
 pub(crate) mod registry;
 #[cfg(feature = "config")]
 mod reload;
+mod routes;
 mod selection;
 mod server;
 mod service;
@@ -46,6 +47,7 @@ pub use service::Service;
 pub(crate) use setup::Setup;
 pub use tasks::TaskError;
 
+use crate::agent::Agent;
 use crate::llm::{ConversationStore, Conversations};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
@@ -137,6 +139,20 @@ impl App {
     /// Serves the agents over A2A, below `/a2a`.
     pub fn a2a(mut self, profile: A2aProfile) -> Self {
         self.setup.a2a = Some(profile);
+        self
+    }
+
+    /// Provides a value for `State<T>` and `&self`, as [`ToolkitBuilder::state`] does.
+    ///
+    /// An app that was given a toolkit which is already built fails to start.
+    pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        match &mut self.toolkit {
+            ToolkitInput::Builder(builder) => **builder = std::mem::take(builder).state(value),
+            ToolkitInput::Built(_) => self.setup.problems.push(Problem::error(format!(
+                "the state `{}` comes too late for a toolkit that is built; give it to its builder",
+                std::any::type_name::<T>()
+            ))),
+        }
         self
     }
 
@@ -323,11 +339,17 @@ impl App {
     /// Plans the toolkit, and applies the config and the program's agents to the setup.
     pub(crate) fn resolve(self, problems: &mut Vec<Problem>) -> (Plan, Setup) {
         let mut setup = self.setup;
+        problems.append(&mut setup.problems);
         let plan = match self.toolkit {
-            ToolkitInput::Builder(builder) if setup.mcp.is_some() => {
-                builder.relaying().plan(problems)
+            ToolkitInput::Builder(mut builder) => {
+                let agents = setup.a2a.iter().flat_map(|profile| &profile.agents);
+                builder.private_tools = agents.flat_map(Agent::private_tools).collect();
+                if setup.mcp.is_some() {
+                    builder.relaying().plan(problems)
+                } else {
+                    builder.attended().plan(problems)
+                }
             }
-            ToolkitInput::Builder(builder) => builder.attended().plan(problems),
             ToolkitInput::Built(toolkit) => Plan::for_existing(toolkit),
         };
 

@@ -16,8 +16,9 @@ use crate::agent::Agent;
 use crate::support::carried::{Carried, Carry};
 use crate::support::error::Problem;
 use crate::support::limits::millis;
+use crate::support::messages::{did_you_mean, quoted};
 use crate::toolkit::skills::{self, Skill};
-use crate::toolkit::{BuilderOutput, Toolkit};
+use crate::toolkit::{BuilderOutput, Fakes, Toolkit};
 
 /// What a builder has found that is needed later, to serve or reload its toolkit.
 ///
@@ -64,6 +65,8 @@ impl ToolkitBuilder {
     /// Builds the toolkit without starting its sources, and adds what is wrong to `problems`.
     pub(crate) fn plan(mut self, problems: &mut Vec<Problem>) -> Plan {
         problems.append(&mut self.problems);
+        let given = self.tools.iter().map(|tool| tool.spec().name().to_owned());
+        self.selection.given_names = given.collect();
         let mut inputs = self.read_configs(problems);
 
         let toolkit = Toolkit::with_settings(self.settings).and_hooks(&self.hooks);
@@ -76,7 +79,11 @@ impl ToolkitBuilder {
             toolkit.metrics().observe(observer);
         }
 
-        inputs.agents = self.selection.install(&toolkit, &mut self.state, problems);
+        inputs.agents =
+            self.selection
+                .install(&toolkit, &mut self.state, &mut self.fakes, problems);
+        let private_tools = inputs.agents.iter().flat_map(Agent::private_tools);
+        self.private_tools.extend(private_tools);
         toolkit.builder_output().get_or_init(|| Carry::new(inputs));
 
         for tool in self.tools {
@@ -93,13 +100,15 @@ impl ToolkitBuilder {
         }
         add_skills(&toolkit, self.skills, &self.skill_folders, problems);
 
-        Plan {
+        let plan = Plan {
             toolkit,
             #[cfg(feature = "client")]
             sources: self.sources,
             interrupt: self.interrupt,
             owns_toolkit: true,
-        }
+        };
+        plan.add_fakes(self.fakes, self.private_tools, problems);
+        plan
     }
 
     /// Reads the configs, and adds their sources, tools and settings to this builder.
@@ -125,6 +134,9 @@ impl ToolkitBuilder {
         let config = loaded.settings;
         self.skill_folders.extend(config.skills.iter().cloned());
         self.settings.limits = config.limits_over(self.settings.limits.clone());
+        if let Some(masks_errors) = config.masks_errors {
+            self.settings.masks_errors = masks_errors;
+        }
         self.approval = self.approval.clone().and(config.approval.clone());
 
         self.sources
@@ -228,8 +240,39 @@ impl Plan {
         Vec::new()
     }
 
+    /// Has each fake replace its tool. `names` are those of the tools that only agents have.
+    fn add_fakes(&self, fakes: Fakes, mut names: Vec<String>, problems: &mut Vec<Problem>) {
+        if fakes.is_empty() {
+            return;
+        }
+        for tool in self.toolkit.own_tools() {
+            names.push(tool.spec().name().to_owned());
+            names.extend(tool.spec().private_tools.iter().cloned());
+        }
+
+        let sources = self.unstarted();
+        for (name, fake) in fakes.iter().filter(|(name, _)| !names.contains(name)) {
+            let added = if sources.iter().any(|it| name.starts_with(&it.prefix)) {
+                self.toolkit.insert(fake.clone())
+            } else {
+                let hint = did_you_mean(name, names.iter().map(String::as_str));
+                Err(format!(
+                    "there is no tool {} to replace{hint}",
+                    quoted(name)
+                ))
+            };
+            problems.extend(added.err().map(Problem::error));
+        }
+        self.toolkit.set_fakes(fakes);
+    }
+
+    #[cfg(not(feature = "client"))]
+    fn unstarted(&self) -> Vec<super::warnings::Unlisted> {
+        Vec::new()
+    }
+
     /// Returns each source that has yet to be started.
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "client")]
     pub(crate) fn unstarted(&self) -> Vec<super::warnings::Unlisted> {
         let sources = &self.sources;
         let servers = (sources.servers.iter()).map(|it| (it.name.clone(), it.qualify("")));

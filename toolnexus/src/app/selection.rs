@@ -1,6 +1,6 @@
 //! Turns the annotated items that a builder has selected into tools, skills and agents.
 
-use std::any::TypeId;
+use std::any::{TypeId, type_name};
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::sync::Arc;
@@ -8,13 +8,15 @@ use std::sync::Arc;
 use super::registry::{AgentParts, Entry, Make};
 use crate::agent::Agent;
 use crate::support::error::Problem;
-use crate::tool::StateMap;
 use crate::tool::binding::Binder;
-use crate::toolkit::Toolkit;
+use crate::tool::{FnTool, StateMap};
 use crate::toolkit::skills::Skill;
+use crate::toolkit::{Fakes, Toolkit};
 
 /// Every annotated item in the program, by the type that identifies it.
 type Registry = HashMap<TypeId, &'static Entry>;
+
+type MakeTool = fn(&mut Binder<'_>) -> Option<FnTool>;
 
 /// The annotated items that a builder has been asked to include.
 #[derive(Default)]
@@ -22,22 +24,41 @@ pub(super) struct Selection {
     /// Whether every annotated item in the program is included.
     pub(super) includes_all: bool,
     pub(super) chosen: Vec<Chosen>,
+    pub(super) replacements: Vec<Replacement>,
+    /// The names of the tools that were given to the builder as values.
+    pub(super) given_names: Vec<String>,
+}
+
+/// A function that runs in place of another.
+pub(super) struct Replacement {
+    pub(super) real: Chosen,
+    pub(super) fake: Chosen,
 }
 
 /// An item that was named to the builder.
 pub(super) struct Chosen {
-    pub(super) id: TypeId,
+    id: TypeId,
     /// Names the item in the error if it turns out to have no attribute.
-    pub(super) type_name: &'static str,
+    type_name: &'static str,
+}
+
+impl Chosen {
+    pub(super) fn of<T: 'static>() -> Self {
+        Self {
+            id: TypeId::of::<T>(),
+            type_name: type_name::<T>(),
+        }
+    }
 }
 
 impl Selection {
     /// Adds the selected tools, skills, resources and prompts to `toolkit`, and returns the
-    /// selected agents.
+    /// selected agents. The functions that replace others are added to `fakes`.
     pub(super) fn install(
         &self,
         toolkit: &Toolkit,
         state: &mut StateMap,
+        fakes: &mut Fakes,
         problems: &mut Vec<Problem>,
     ) -> Vec<Agent> {
         let registry: Registry = inventory::iter::<Entry>()
@@ -50,10 +71,14 @@ impl Selection {
             registry: &registry,
             toolkit,
             state,
+            fakes,
             problems,
             agents: Vec::new(),
             leaders: Vec::new(),
         };
+        for replacement in &self.replacements {
+            installer.add_fake(replacement);
+        }
         let entries = self.sorted_entries(&registry);
         for same_name in entries.chunk_by(|left, right| left.has_same_name(right)) {
             let entry = same_name[0];
@@ -71,7 +96,8 @@ impl Selection {
     }
 
     fn includes(&self, id: TypeId) -> bool {
-        self.includes_all || self.chosen.iter().any(|chosen| chosen.id == id)
+        let is_fake = self.replacements.iter().any(|it| it.fake.id == id);
+        !is_fake && (self.includes_all || self.chosen.iter().any(|chosen| chosen.id == id))
     }
 
     fn report_unannotated(&self, registry: &Registry, problems: &mut Vec<Problem>) {
@@ -134,6 +160,7 @@ struct Installer<'a> {
     registry: &'a Registry,
     toolkit: &'a Toolkit,
     state: &'a mut StateMap,
+    fakes: &'a mut Fakes,
     problems: &'a mut Vec<Problem>,
     /// The selected agents that have been made so far.
     agents: Vec<Agent>,
@@ -149,7 +176,7 @@ impl Installer<'_> {
     fn install(&mut self, entry: &Entry) -> Result<(), String> {
         match entry.make {
             Make::Tool(make) => {
-                if let Some(tool) = self.bind(entry, make) {
+                if let Some(tool) = self.make_tool(entry, make) {
                     self.toolkit.insert(Arc::new(tool))?;
                 }
             }
@@ -187,6 +214,52 @@ impl Installer<'_> {
         item
     }
 
+    /// Makes a tool. One that is replaced never runs, so it may lack its state.
+    fn make_tool(&mut self, entry: &Entry, make: MakeTool) -> Option<FnTool> {
+        if self.fakes.contains_key(entry.name) {
+            return make(&mut Binder::new(self.state));
+        }
+        self.bind(entry, make)
+    }
+
+    fn add_fake(&mut self, replacement: &Replacement) {
+        let real = self.tool_entry(&replacement.real);
+        let fake = self.tool_entry(&replacement.fake);
+        if let (Some((real, _)), Some((fake, make))) = (real, fake)
+            && let Some(tool) = self.bind(fake, make)
+        {
+            self.fakes.insert(real.name.to_owned(), Arc::new(tool));
+        }
+    }
+
+    /// Returns the entry of a function, or reports that it is no tool.
+    fn tool_entry(&mut self, function: &Chosen) -> Option<(&'static Entry, MakeTool)> {
+        if let Some(&entry) = self.registry.get(&function.id)
+            && let Make::Tool(make) = entry.make
+        {
+            return Some((entry, make));
+        }
+        self.problems.push(Problem::error(format!(
+            "`{}` has no `#[tool]` on it; add the attribute",
+            function.type_name
+        )));
+        None
+    }
+
+    /// Reports a tool in the toolkit that has the `name` of one of an agent's own. It looks like a
+    /// replacement, but the agent would run the real one.
+    fn report_namesake(&mut self, agent_entry: &Entry, name: &str) {
+        let selected = self.selection.sorted_entries(self.registry);
+        let is_selected = (selected.iter()).any(|it| it.kind() == "tool" && it.name == name);
+        if is_selected || self.selection.given_names.iter().any(|it| it == name) {
+            let complaint = format!(
+                "has its own tool `{name}`, and would not run the other of that name; \
+                 to replace it use `replace_tool` or `replace_function`, or else rename one"
+            );
+            self.report(agent_entry, complaint);
+        }
+    }
+
     fn make_skill(&mut self, entry: &Entry, make: fn() -> Result<Skill, String>) -> Option<Skill> {
         match make() {
             Ok(skill) => Some(skill),
@@ -221,10 +294,13 @@ impl Installer<'_> {
             Some((member, Make::Tool(_))) if self.selection.includes(id) => {
                 agent.tools_named([member.name])
             }
-            Some((member, Make::Tool(make))) => match self.bind(member, make) {
-                Some(tool) => agent.tool(tool),
-                None => agent,
-            },
+            Some((member, Make::Tool(make))) => {
+                self.report_namesake(agent_entry, member.name);
+                match self.make_tool(member, make) {
+                    Some(tool) => agent.tool(tool),
+                    None => agent,
+                }
+            }
             Some((member, Make::Skill(make))) => match self.make_skill(member, make) {
                 Some(skill) => agent.skill(skill),
                 None => agent,

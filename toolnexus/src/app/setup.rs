@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Server;
 #[cfg(feature = "config")]
 use super::configured;
+use super::routes::Extras;
 use crate::auth::Caller;
 use crate::llm::{BudgetSettings, Conversations, Models};
 use crate::serve::a2a::A2aProfile;
@@ -22,6 +23,9 @@ use crate::toolkit::{Audit, Toolkit, WriteLine};
 pub(crate) struct Setup {
     pub(super) mcp: Option<McpProfile>,
     pub(super) a2a: Option<A2aProfile>,
+    pub(super) extras: Extras,
+    /// The mistakes that have been made so far, which are reported when the app starts.
+    pub(super) problems: Vec<Problem>,
     pub(super) models: Models,
     pub(super) budgets: BudgetSettings,
     pub(super) store: Option<Arc<dyn TaskStore>>,

@@ -4,30 +4,35 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::error::ErrorKind;
-use clap::{Args as _, CommandFactory as _, FromArgMatches as _};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
 use serde_json::Value;
 
 use crate::llm::Style;
 
-/// Serves this program's tools and agents over MCP and A2A, with those of the servers and peers in
-/// its config.
-///
-/// With no command it serves. Logs go to stderr, and RUST_LOG sets their level.
-#[derive(clap::Parser)]
-pub(super) struct Args {
-    #[command(subcommand)]
-    command: Option<Command>,
-    #[command(flatten)]
-    serve: Serve,
-    #[command(flatten)]
-    common: Common,
-}
+pub(super) const DEFAULT_CONFIG: &str = "mcp.json";
+
+/// The fields of the flags that only a listener has.
+pub(super) const HTTP_FLAGS: [&str; 4] = ["addr", "allow_anonymous", "allow_host", "public_url"];
 
 #[derive(Clone, clap::Subcommand)]
 pub(super) enum Command {
+    #[command(flatten)]
+    WithApp(AppCommand),
+    /// Print the JSON Schema of the config file, for completion in editors
+    Schema,
+    /// Add this program to the MCP servers of a host, with the other flags that are given here
+    Install(Install),
+    /// Print a script with which a shell completes this command line
+    Completions {
+        /// The shell that is to read the script
+        shell: clap_complete::Shell,
+    },
+}
+
+// The commands that use the program's tools, its config or its store.
+#[derive(Clone, clap::Subcommand)]
+pub(super) enum AppCommand {
     /// Serve MCP at /mcp and agents below /a2a, or MCP on stdio
     Serve(Serve),
     /// List the merged tools
@@ -78,8 +83,6 @@ pub(super) enum Command {
     },
     /// Print the audit from the store, oldest first, as one JSON object on each line
     Audit(AuditFilters),
-    /// Print the JSON Schema of the config file, for completion in editors
-    Schema,
 }
 
 #[derive(Clone, clap::Args)]
@@ -93,7 +96,42 @@ pub(super) struct AuditFilters {
     pub(super) since: Option<SystemTime>,
 }
 
-#[derive(Clone, Default, PartialEq, clap::Args)]
+#[derive(Clone, clap::Args)]
+pub(super) struct Install {
+    /// The program that is to start this one
+    pub(super) host: Host,
+    /// Print the entry, and change nothing
+    #[arg(long)]
+    pub(super) print: bool,
+    /// The name of the entry [default: that of this program]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) entry: Option<String>,
+    /// Whose config to change: yours, or that of the project in this folder [default: user]
+    #[arg(long)]
+    pub(super) scope: Option<Scope>,
+    /// The file to change, in place of the host's usual one
+    #[arg(long, value_name = "FILE")]
+    pub(super) into: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Host {
+    ClaudeDesktop,
+    ClaudeCode,
+    Cursor,
+    #[value(name = "vscode", alias = "vs-code")]
+    VsCode,
+    Codex,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub(super) enum Scope {
+    #[default]
+    User,
+    Project,
+}
+
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Serving")]
 pub(super) struct Serve {
     /// Where to listen; port 0 picks a free one [default: 127.0.0.1:8080, unless the program sets
@@ -101,7 +139,7 @@ pub(super) struct Serve {
     #[arg(long, value_name = "HOST:PORT")]
     pub(super) addr: Option<String>,
     /// Speak MCP on stdin and stdout instead
-    #[arg(long, conflicts_with_all = ["addr", "allow_anonymous", "allow_host", "public_url"])]
+    #[arg(long)]
     pub(super) stdio: bool,
     /// Listen beyond loopback with no authentication
     #[arg(long)]
@@ -117,7 +155,7 @@ pub(super) struct Serve {
     pub(super) public_url: Option<String>,
 }
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Config and model")]
 pub(super) struct Common {
     /// A config file from any MCP host; may repeat, and the later wins [default: ./mcp.json, except
@@ -152,72 +190,13 @@ pub(super) struct Common {
     pub(super) log_format: Option<super::logging::Format>,
 }
 
-impl Args {
-    /// Parses the process's arguments. For `--help` or a usage error, it prints and exits instead.
-    pub(super) fn read(name: &'static str, version: &'static str) -> (Command, Common) {
-        let mut parser = Self::parser(name, version);
-        let matches = parser.get_matches_mut();
-        let args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-
-        if args.command.is_some() && args.serve != Serve::default() {
-            let message = "the flags for serving go after `serve`, or with no command";
-            parser.error(ErrorKind::ArgumentConflict, message).exit();
-        }
-
-        let after_command = matches
-            .subcommand()
-            .and_then(|(_, matches)| Common::from_arg_matches(matches).ok())
-            .unwrap_or_default();
-        let command = args.command.unwrap_or(Command::Serve(args.serve));
-        let common = args.common.merge(after_command);
-        if common.caller.is_some() && command.serves_http() {
-            let message =
-                "`--caller` does not go with HTTP, where `toolnexus.auth` names each caller";
-            parser.error(ErrorKind::ArgumentConflict, message).exit();
-        }
-        (command, common)
-    }
-
-    /// A parser that accepts the common flags both before and after the command.
-    ///
-    /// They are copied into each command rather than marked `global`. Of a global flag that is
-    /// repeated, clap would keep only the values after the command.
-    fn parser(name: &'static str, version: &'static str) -> clap::Command {
-        let common_flags: Vec<_> = Common::augment_args(clap::Command::new(""))
-            .get_arguments()
-            .cloned()
-            .collect();
-        Self::command()
-            .name(name)
-            .version(version)
-            .mut_subcommands(|command| command.args(&common_flags))
-    }
-}
-
-impl Command {
+impl AppCommand {
     pub(super) fn serves_http(&self) -> bool {
         matches!(self, Self::Serve(options) if !options.stdio)
     }
 
     pub(super) fn serves_stdio(&self) -> bool {
         matches!(self, Self::Serve(options) if options.stdio)
-    }
-}
-
-impl Common {
-    /// Adds the flags that were given `later`. Lists are joined, and otherwise the later flag wins.
-    fn merge(self, later: Self) -> Self {
-        Self {
-            config: [self.config, later.config].concat(),
-            skills: [self.skills, later.skills].concat(),
-            store: later.store.or(self.store),
-            lock: later.lock.or(self.lock),
-            caller: later.caller.or(self.caller),
-            base_url: later.base_url.or(self.base_url),
-            style: later.style.or(self.style),
-            model: later.model.or(self.model),
-            log_format: later.log_format.or(self.log_format),
-        }
     }
 }
 

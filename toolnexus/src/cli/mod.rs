@@ -15,21 +15,28 @@ mod chat;
 mod check;
 mod env;
 mod inherited;
+mod install;
 mod lock;
 mod logging;
 mod login;
 #[cfg(feature = "otel")]
 mod otlp;
+mod parse;
 mod serve;
 mod signals;
 mod status;
 mod terminal;
 mod tools;
+mod variables;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use args::{Args, Command, Common};
+use args::{AppCommand, Command, Common, DEFAULT_CONFIG};
+use axum::BoxError;
+use futures_util::future::LocalBoxFuture;
+use parse::Invocation;
+pub use parse::{Args, invocation};
 use status::{FAILURE, INTERRUPTED, SUCCESS};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
@@ -41,11 +48,11 @@ use crate::auth::Caller;
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
 use crate::support::error::Error;
+use crate::support::messages::with_causes;
 use crate::tasks::store::Location;
 use crate::toolkit::WriteLine;
 
 const DEFAULT_ADDR: &str = "127.0.0.1:8080";
-const DEFAULT_CONFIG: &str = "mcp.json";
 
 /// How long blocking tasks may take to finish after the HTTP server has stopped.
 const RUNTIME_SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
@@ -56,12 +63,29 @@ pub struct Program<'a> {
     pub name: &'static str,
     /// The version of the calling crate.
     pub version: &'static str,
+    /// The command line, if the program has parsed it itself.
+    pub args: Option<Invocation>,
     /// The default of `--addr`. Without one, it is `127.0.0.1:8080`.
     pub addr: Option<String>,
     /// The toolkit, with the state and the configs that were given to the macro.
     pub toolkit: ToolkitBuilder,
     /// The user's changes to the app, which are applied after the defaults.
-    pub with: Box<dyn FnOnce(App) -> App + 'a>,
+    pub with: Vec<Change<'a>>,
+    /// Those that must wait for something, which are applied last.
+    pub setup: Option<AsyncSetup<'a>>,
+}
+
+type Change<'a> = Box<dyn FnOnce(App) -> App + 'a>;
+type AsyncSetup<'a> = Box<dyn FnOnce(App) -> LocalBoxFuture<'a, Result<App, BoxError>> + 'a>;
+
+/// Boxes the argument `with` of `serve!()`, and gives its closure its types.
+pub fn change<'a>(change: impl FnOnce(App) -> App + 'a) -> Change<'a> {
+    Box::new(change)
+}
+
+/// Boxes the argument `setup` of `serve!()`, and gives its closure its types.
+pub fn setup<'a>(change: impl AsyncFnOnce(App) -> Result<App, BoxError> + 'a) -> AsyncSetup<'a> {
+    Box::new(|app| Box::pin(change(app)))
 }
 
 /// Calls `change` with `value`. Generated code calls a user's closure through this function, so
@@ -74,19 +98,26 @@ pub fn apply<T>(value: T, change: impl FnOnce(T) -> T) -> T {
 ///
 /// It returns only after an HTTP server has stopped cleanly. In every other case it exits the
 /// process with the command's status.
-pub fn run(program: Program<'_>) {
-    let (command, common) = Args::read(program.name, program.version);
+pub fn run(mut program: Program<'_>) {
+    let given = program.args.take();
+    let Invocation {
+        command,
+        common,
+        parser,
+    } = given.unwrap_or_else(|| Invocation::read(program.name, program.version));
+    variables::withhold_from_children(&parse::definitions());
+
     let level = match command {
-        Command::Serve(_) => Level::INFO,
+        Command::WithApp(AppCommand::Serve(_)) => Level::INFO,
         // The log would warn of the very differences that this command prints and accepts.
-        Command::Lock { .. } => Level::ERROR,
+        Command::WithApp(AppCommand::Lock { .. }) => Level::ERROR,
         _ => Level::WARN,
     };
     let log = logging::start(program.name, level, common.log_format.unwrap_or_default());
 
     // Any other command may be reading stdin. Such a read cannot be interrupted, and would keep a
     // runtime from shutting down.
-    let can_return = command.serves_http();
+    let can_return = matches!(&command, Command::WithApp(it) if it.serves_http());
     let shutdown_timeout = if can_return {
         RUNTIME_SHUTDOWN_TIMEOUT
     } else {
@@ -94,7 +125,7 @@ pub fn run(program: Program<'_>) {
     };
 
     let result = block_on(
-        execute(program, command, common, log.audit_writer),
+        execute(program, command, common, parser, log.audit_writer),
         shutdown_timeout,
     );
     let status = result.unwrap_or_else(|error| {
@@ -134,30 +165,55 @@ fn block_on(
 
 /// Runs `command`, and returns the exit status.
 async fn execute(
-    program: Program<'_>,
+    mut program: Program<'_>,
     command: Command,
     common: Common,
+    parser: fn() -> clap::Command,
     audit_writer: Option<WriteLine>,
 ) -> Result<i32, Error> {
+    // These commands need no app, and so none of the program's state.
+    let command = match command {
+        Command::Schema => {
+            terminal::print(format_args!("{:#}", crate::config::schema::generate()));
+            return Ok(SUCCESS);
+        }
+        Command::Completions { shell } => {
+            print_completions(shell, parser(), program.name);
+            return Ok(SUCCESS);
+        }
+        Command::Install(install) => {
+            install::run(install, &common, parser()).map_err(Error::setup)?;
+            return Ok(SUCCESS);
+        }
+        Command::WithApp(command) => command,
+    };
+
     let stop = signals::stop_token()?;
+    let setup = program.setup.take();
     let default_addr = program.addr.clone().unwrap_or_else(|| DEFAULT_ADDR.into());
     let caller = common.caller.clone();
     let mut app = assemble(program, &command, common, &stop);
     app.setup.audit_writer = audit_writer;
+    if let Some(setup) = setup {
+        let Some(result) = stop.run_until_cancelled(setup(app)).await else {
+            return Ok(INTERRUPTED);
+        };
+        app = result.map_err(|error| Error::setup(with_causes(&*error)))?;
+    }
 
     match command {
-        Command::Serve(options) => serve::run(app, options, default_addr, &stop).await,
-        Command::Check { offline, json } => Ok(check::run(app, offline, json, &stop).await),
-        Command::Tools { json } => {
+        AppCommand::Serve(options) => serve::run(app, options, default_addr, &stop).await,
+        AppCommand::Check { offline, json } => Ok(check::run(app, offline, json, &stop).await),
+        AppCommand::Tools { json } => {
             let (plan, local) = app.into_local().await?;
             plan.start();
             Ok(run_and_close(&local, &stop, tools::list(&local, json)).await)
         }
-        Command::Call { name, args } => {
+        AppCommand::Call { name, args } => {
             let (plan, local) = app.into_local().await?;
             Ok(tools::call(plan, &local, &name, args, &stop).await)
         }
-        Command::Lock { only } => {
+        AppCommand::Lock { only } => {
             let (plan, local) = app.into_local().await?;
             if !local.toolkit.has_lock() {
                 return Err(Error::setup(crate::toolkit::lock::NO_LOCK));
@@ -165,7 +221,7 @@ async fn execute(
             plan.eagerly().start();
             Ok(run_and_close(&local, &stop, lock::run(&local, &only)).await)
         }
-        Command::Chat { once } => {
+        AppCommand::Chat { once } => {
             let (plan, local) = app.into_local().await?;
             let Some(client) = local.client.clone() else {
                 return Err(Error::setup(crate::agent::NO_MODEL));
@@ -173,19 +229,26 @@ async fn execute(
             plan.connect().await;
             Ok(run_and_close(&local, &stop, chat::run(client, &local, once)).await)
         }
-        Command::Login { server } => run_login(app, &server, login::Action::LogIn, &stop).await,
-        Command::Logout { server } => run_login(app, &server, login::Action::LogOut, &stop).await,
-        Command::Audit(filters) => {
+        AppCommand::Login { server } => run_login(app, &server, login::Action::LogIn, &stop).await,
+        AppCommand::Logout { server } => {
+            run_login(app, &server, login::Action::LogOut, &stop).await
+        }
+        AppCommand::Audit(filters) => {
             let result = stop
                 .run_until_cancelled(audit::run(app, caller, filters))
                 .await;
             result.unwrap_or(Ok(INTERRUPTED))
         }
-        Command::Schema => {
-            terminal::print(format_args!("{:#}", crate::config::schema::generate()));
-            Ok(SUCCESS)
-        }
     }
+}
+
+fn print_completions(shell: clap_complete::Shell, mut parser: clap::Command, crate_name: &str) {
+    let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let name = path.file_stem().and_then(|name| name.to_str());
+    // The generator would panic if stdout were closed.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut parser, name.unwrap_or(crate_name), &mut script);
+    terminal::print(String::from_utf8_lossy(&script).trim_end());
 }
 
 async fn run_login(
@@ -205,7 +268,7 @@ async fn run_login(
 /// Makes the app from the arguments of `serve!()` and the flags that all commands share.
 fn assemble(
     program: Program<'_>,
-    command: &Command,
+    command: &AppCommand,
     common: Common,
     stop: &CancellationToken,
 ) -> App {
@@ -241,7 +304,7 @@ fn assemble(
     #[cfg(feature = "console")]
     let app = app.console(!is_stdio);
 
-    let mut app = (program.with)(app);
+    let mut app = (program.with.into_iter()).fold(app, |app, change| change(app));
     app.setup.program = Some((program.name.into(), program.version.into()));
     if let Some(name) = common.caller {
         app = app.stdio_caller(Caller::named(name));

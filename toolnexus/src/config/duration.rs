@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::entry::Entry;
+use super::numbers;
 use crate::support::limits::millis;
 use crate::support::messages::quoted;
+use crate::support::vars::Vars;
 
 const MILLIS_PER_SECOND: f64 = 1000.0;
 
@@ -38,14 +40,22 @@ pub(super) fn read(
     entry: &mut Entry<'_, '_, '_>,
     names: &[&'static str],
     unit: Unit,
+    vars: &Vars,
 ) -> Option<Duration> {
     let member = entry.take(names)?;
-    let text = member.text().unwrap_or_default().trim();
+    let text = numbers::expand(member.text().unwrap_or_default(), vars)
+        .inspect_err(|cause| {
+            entry.fail(
+                member.offset,
+                format_args!("{}: {cause}", quoted(&member.key)),
+            );
+        })
+        .ok()?;
     let bare_number = text.parse::<f64>().ok();
 
     let duration = match bare_number {
         Some(count) => unit.to_duration(count),
-        None => parse_with_unit(text),
+        None => parse_with_unit(&text),
     };
     let Some(duration) = duration else {
         let expected = format!("a number of {}, or a time such as \"90s\"", unit.name());

@@ -19,7 +19,7 @@ use crate::support::messages::quoted;
 use crate::support::names::{matches_any, to_strings};
 
 const MAX_FILE_MIB: u64 = 32;
-const MAX_FILE_BYTES: u64 = MAX_FILE_MIB * 1024 * 1024;
+pub(crate) const MAX_FILE_BYTES: u64 = MAX_FILE_MIB * 1024 * 1024;
 
 /// The merged contents of all config files.
 #[derive(Default)]

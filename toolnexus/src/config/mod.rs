@@ -32,6 +32,7 @@ mod input;
 mod layout;
 mod load;
 mod mask;
+mod numbers;
 mod oauth;
 mod paste;
 mod peer;
@@ -49,6 +50,8 @@ mod vars;
 
 pub(crate) use fingerprints::Fingerprints;
 pub use input::Config;
+#[cfg(feature = "cli")]
+pub(crate) use load::MAX_FILE_BYTES;
 pub(crate) use load::{Loaded, load};
 #[cfg(feature = "builtins")]
 pub(crate) use settings::Sources;

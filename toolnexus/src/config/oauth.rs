@@ -4,10 +4,14 @@ use super::entry::Entry;
 #[cfg(feature = "oauth")]
 use super::entry::is_near_miss;
 #[cfg(feature = "oauth")]
+use super::numbers;
+#[cfg(feature = "oauth")]
 use super::tree::{Member, normalize};
 use crate::sources::mcp::McpServer;
 #[cfg(feature = "oauth")]
 use crate::sources::mcp::{Grant, OAuth};
+#[cfg(feature = "oauth")]
+use crate::support::vars::Vars;
 
 #[cfg(feature = "oauth")]
 pub(super) fn read(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
@@ -20,9 +24,9 @@ pub(super) fn read(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
         return;
     }
 
-    let mut oauth = read_block(entry, block);
+    let mut oauth = read_block(entry, block, &server.vars);
     if let Some(provider) = block.get("identityProvider") {
-        oauth = oauth.identity_provider(read_block(entry, provider));
+        oauth = oauth.identity_provider(read_block(entry, provider, &server.vars));
     }
 
     // With these, a local server could act as the program, or as any of its callers.
@@ -95,7 +99,7 @@ fn check_keys(entry: &mut Entry<'_, '_, '_>, block: &Member) {
 }
 
 #[cfg(feature = "oauth")]
-fn read_block(entry: &mut Entry<'_, '_, '_>, block: &Member) -> OAuth {
+fn read_block(entry: &mut Entry<'_, '_, '_>, block: &Member, vars: &Vars) -> OAuth {
     /// Lets the operating system choose a free port.
     const ANY_PORT: u16 = 0;
 
@@ -105,13 +109,19 @@ fn read_block(entry: &mut Entry<'_, '_, '_>, block: &Member) -> OAuth {
         Some(scopes) => entry.list(scopes),
         None => Vec::new(),
     };
-    let callback_port = match text("callbackPort") {
-        Some(port) => port.parse().unwrap_or_else(|_| {
-            entry.fail(block.offset, "`oauth.callbackPort` must be a port's number");
-            ANY_PORT
-        }),
-        None => ANY_PORT,
+    let parse_port = |text: String| {
+        let port = numbers::expand(&text, vars).map_err(|cause| format!(": {cause}"))?;
+        port.parse()
+            .map_err(|_| " must be a port's number".to_owned())
     };
+    let callback_port = text("callbackPort").map_or(Ok(ANY_PORT), parse_port);
+    let callback_port = callback_port.unwrap_or_else(|complaint| {
+        entry.fail(
+            block.offset,
+            format_args!("`oauth.callbackPort`{complaint}"),
+        );
+        ANY_PORT
+    });
 
     OAuth {
         client_id: text("clientId"),

@@ -42,10 +42,13 @@ pub(super) fn read(
     peer.enabled = entry.enabled();
     peer.headers = headers::read(&mut entry);
 
-    if let Some(timeout) = duration::read(&mut entry, &["timeout"], Unit::Milliseconds) {
+    if let Some(timeout) = duration::read(&mut entry, &["timeout"], Unit::Milliseconds, &peer.vars)
+    {
         peer = peer.timeout(timeout);
     }
-    if let Some(interval) = duration::read(&mut entry, &["pollEvery"], Unit::Milliseconds) {
+    if let Some(interval) =
+        duration::read(&mut entry, &["pollEvery"], Unit::Milliseconds, &peer.vars)
+    {
         peer = peer.poll_every(interval);
     }
     if let Some(tenant) = entry.text(&["tenant"]) {

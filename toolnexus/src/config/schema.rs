@@ -9,7 +9,8 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde_json::Value;
 
 use super::settings::{A2aBlock, McpServerBlock, Settings};
@@ -17,9 +18,24 @@ use super::settings::{A2aBlock, McpServerBlock, Settings};
 /// Generates the schema, in draft 7 of JSON Schema.
 pub(crate) fn generate() -> Value {
     schemars::generate::SchemaSettings::draft07()
+        .with_transform(RecursiveTransform(allow_variable))
         .into_generator()
         .into_root_schema_for::<File>()
         .to_value()
+}
+
+/// Lets a variable stand wherever a number may.
+fn allow_variable(schema: &mut Schema) {
+    let mut types = match schema.get("type") {
+        Some(Value::Array(types)) => types.clone(),
+        Some(single) => vec![single.clone()],
+        None => return,
+    };
+    if types.iter().any(|it| it == "integer" || it == "number") {
+        types.push("string".into());
+        schema.insert("type".into(), types.into());
+        schema.insert("pattern".into(), r"^\$\w+$|\$\{|\{(env|file):".into());
+    }
 }
 
 /// A config file of toolnexus.

@@ -68,6 +68,7 @@ pub(super) fn read(
     let mut server = McpServer::new(name.to_owned(), read_transport(&mut entry));
     server.origin = entry.location();
     server.vars = vars_for(path);
+    read_env_file(&mut entry, &mut server);
     server.enabled = entry.enabled();
     server.tools = filter::read(&mut entry);
     server.env = entry.pairs(&["env", "environment"], '=');
@@ -81,9 +82,8 @@ pub(super) fn read(
     };
     oauth::read(&mut entry, &mut server);
     read_per_caller(&mut entry, &mut server);
-    read_env_file(&mut entry, &mut server);
     server.is_lazy = entry.flag(&["lazy"]).unwrap_or(false);
-    server.idle_timeout = duration::read(&mut entry, &["idleMs"], Unit::Milliseconds);
+    server.idle_timeout = duration::read(&mut entry, &["idleMs"], Unit::Milliseconds, &server.vars);
     server.sandbox = read_sandbox(&mut entry, &server, sandbox);
     read_inheritance(&mut entry, &mut server, member);
     (server.host_rules).extend(tool_settings::read_approvals(&mut entry, member));
@@ -112,9 +112,9 @@ fn timeout_unit(entry: &Entry<'_, '_, '_>, path: &Path) -> Unit {
 
 /// Takes every spelling of the two timeouts, so that one that loses is not reported as unknown.
 fn read_timeouts(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer, timeout_unit: Unit) {
-    let timeout = duration::read(entry, &["timeout"], timeout_unit);
-    let timeout_ms = duration::read(entry, &["timeoutMs"], Unit::Milliseconds);
-    let timeout_sec = duration::read(entry, &["tool_timeout_sec"], Unit::Seconds);
+    let timeout = duration::read(entry, &["timeout"], timeout_unit, &server.vars);
+    let timeout_ms = duration::read(entry, &["timeoutMs"], Unit::Milliseconds, &server.vars);
+    let timeout_sec = duration::read(entry, &["tool_timeout_sec"], Unit::Seconds, &server.vars);
     if let Some(timeout) = timeout.or(timeout_ms).or(timeout_sec) {
         server.timeout = timeout;
     }
@@ -123,8 +123,9 @@ fn read_timeouts(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer, timeout_
         entry,
         &["startupTimeout", "startup_timeout_ms"],
         Unit::Milliseconds,
+        &server.vars,
     );
-    let startup_sec = duration::read(entry, &["startup_timeout_sec"], Unit::Seconds);
+    let startup_sec = duration::read(entry, &["startup_timeout_sec"], Unit::Seconds, &server.vars);
     server.startup_timeout = startup_ms.or(startup_sec);
 }
 

@@ -1,4 +1,4 @@
-//! Reads the files that people write, such as configs and skills, and opens those to be locked.
+//! Reads and replaces the files that people write, such as configs, and opens those to be locked.
 
 use std::io::Read as _;
 use std::path::Path;
@@ -28,6 +28,26 @@ pub(crate) fn read_bounded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> 
         return Err(too_large());
     }
     Ok(bytes)
+}
+
+/// Replaces the file at `path`, so that neither a reader nor a crash finds half of it. It keeps its
+/// permissions, and a symlink stays one.
+#[cfg(feature = "client")]
+pub(crate) fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    use std::io::Write as _;
+
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let temporary = path.with_extension(super::ids::new_id());
+    let write = || {
+        let mut file = std::fs::File::create_new(&temporary)?;
+        if let Ok(earlier) = path.metadata() {
+            file.set_permissions(earlier.permissions())?;
+        }
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        std::fs::rename(&temporary, &path)
+    };
+    write().inspect_err(|_| drop(std::fs::remove_file(&temporary)))
 }
 
 /// Opens a file that can be locked. If it is missing, it is created for its owner alone.

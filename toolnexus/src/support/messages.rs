@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::fmt::Write as _;
+use std::error::Error;
+use std::fmt::{Display, Write as _};
 
 use super::names::wildcard_match;
 
@@ -118,10 +119,16 @@ pub(crate) fn escape_in_json(json: &str, is_escaped: impl Fn(char) -> bool) -> S
 }
 
 /// Formats an error, followed by each of its sources that the text does not already contain.
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
-        let cause = cause.to_string();
+pub(crate) fn with_causes(error: &dyn Error) -> String {
+    let sources = std::iter::successors(error.source(), |&cause| cause.source());
+    join_causes(std::iter::once(error).chain(sources.map(|source| source as &dyn Error)))
+}
+
+/// Formats each error of a chain that the text does not already contain.
+pub(crate) fn join_causes(chain: impl IntoIterator<Item = impl Display>) -> String {
+    let mut causes = chain.into_iter().map(|cause| cause.to_string());
+    let mut text = causes.next().unwrap_or_default();
+    for cause in causes {
         if !text.contains(&cause) {
             let _ = write!(text, ": {cause}");
         }

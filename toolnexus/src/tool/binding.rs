@@ -56,23 +56,38 @@ impl<T> Slot<T> {
     }
 }
 
-/// A type that a tool can take.
+/// A type that a tool can take. `S` is the type within a `State`, and `()` for any other.
 #[diagnostic::on_unimplemented(
     message = "a tool cannot take `{Self}` as a parameter",
     label = "neither JSON data, `State<T>` nor `Context`",
-    note = "put `#[toolnexus::data]` on your own struct or enum; for a value shared by all \
-            calls, take `State<{Self}>`"
+    note = "put `#[toolnexus::data]` on your own struct or enum",
+    note = "a type of another crate needs `serde::Deserialize` and `schemars::JsonSchema`, which \
+            toolnexus's features `uuid`, `chrono`, `jiff`, `url` and `decimal` give to theirs",
+    note = "for a value shared by all calls, take `State<{Self}>`"
 )]
-pub trait Param: Sized {
+pub trait Param<S>: Sized {
     /// True if the parameter is the call's `Context`.
     const IS_CONTEXT: bool = false;
 
     /// Adds the parameter to the tool being defined.
-    fn bind(spec: ParamSpec, binder: &mut Binder<'_>) -> Slot<Self>;
+    fn bind(spec: ParamSpec, binder: &mut Binder<'_>) -> Slot<Self>
+    where
+        S: Shared;
 }
 
+/// A type that can be state. It is a bound of its own so that its failure has its own message.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be state, because it is not `Send` and `Sync`",
+    label = "calls on several threads would share it",
+    note = "put it behind a lock, as in `State<std::sync::Mutex<{Self}>>`, or use a pool"
+)]
+pub trait Shared: Send + Sync + 'static {}
+
 #[diagnostic::do_not_recommend]
-impl<T: DeserializeOwned + JsonSchema + 'static> Param for T {
+impl<T: Send + Sync + 'static> Shared for T {}
+
+#[diagnostic::do_not_recommend]
+impl<T: DeserializeOwned + JsonSchema + 'static> Param<()> for T {
     fn bind(spec: ParamSpec, binder: &mut Binder<'_>) -> Slot<Self> {
         let name = spec.name;
         let default = spec.default.clone();
@@ -99,7 +114,7 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Param for T {
 }
 
 #[diagnostic::do_not_recommend]
-impl Param for Context {
+impl Param<()> for Context {
     const IS_CONTEXT: bool = true;
 
     fn bind(_: ParamSpec, _: &mut Binder<'_>) -> Slot<Self> {
@@ -108,8 +123,11 @@ impl Param for Context {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Send + Sync + 'static> Param for State<T> {
-    fn bind(_: ParamSpec, binder: &mut Binder<'_>) -> Slot<Self> {
+impl<T> Param<T> for State<T> {
+    fn bind(_: ParamSpec, binder: &mut Binder<'_>) -> Slot<Self>
+    where
+        T: Shared,
+    {
         let state = binder.state.get::<T>();
         if state.is_none() {
             binder.problems.push(format!(
@@ -117,13 +135,14 @@ impl<T: Send + Sync + 'static> Param for State<T> {
                 type_name::<T>()
             ));
         }
-        Slot(Box::new(move |_, _| {
-            state
-                .clone()
-                .map(State)
-                .ok_or_else(|| ToolError::new("the tool's state is missing"))
-        }))
+        Slot(Box::new(move |_, _| present(&state).map(State)))
     }
+}
+
+/// Returns a tool's state or its `&self`. Start-up fails without one, unless the tool is replaced.
+pub fn present<T>(state: &Option<Arc<T>>) -> Result<Arc<T>, ToolError> {
+    let missing = || ToolError::new("the tool's state is missing");
+    state.clone().ok_or_else(missing)
 }
 
 /// Collects the schema, the state and the problems of one annotated item at start-up.
@@ -177,7 +196,7 @@ impl<'a> Binder<'a> {
     }
 
     /// Declares the next parameter.
-    pub fn param<T: Param>(&mut self, spec: ParamSpec) -> Slot<T> {
+    pub fn param<T: Param<S>, S: Shared>(&mut self, spec: ParamSpec) -> Slot<T> {
         T::bind(spec, self)
     }
 

@@ -3,17 +3,18 @@
 use std::error::Error;
 use std::fmt;
 
-use super::{Output, Unanswered};
-use crate::support::error::PublicMessage;
-use crate::support::messages::with_causes;
+use super::Output;
 
-type Cause = Box<dyn Error + Send + Sync>;
+pub(super) type Cause = Box<dyn Error + Send + Sync>;
 
 /// The failure of one call. Its message is shown to the model or the client, which may then try
 /// again differently.
 ///
 /// Any error, `String` or `&str` converts into it, so `?` works in a tool. As with `anyhow::Error`,
 /// that conversion is why it cannot implement [`std::error::Error`] itself.
+///
+/// With [`mask_errors`](crate::ToolkitBuilder::mask_errors), the message is shown only if the error
+/// was made by one of the functions here, or from a string.
 #[derive(Debug)]
 pub struct ToolError(Box<Inner>);
 
@@ -24,6 +25,26 @@ struct Inner {
     cause: Option<Cause>,
     /// The full error result, if it has more than a message, as one from an MCP server may.
     output: Option<Output>,
+    exposure: Exposure,
+    /// What has been added to the message for the caller, such as that an undo has failed.
+    notes: Vec<String>,
+}
+
+/// What a caller may see of an error's message, where errors are masked.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Exposure {
+    #[default]
+    Whole,
+    /// The message of an error that was made for the caller, and has since been wrapped.
+    Only(String),
+    Nothing,
+}
+
+impl Exposure {
+    pub(crate) fn is_whole(&self) -> bool {
+        *self == Self::Whole
+    }
 }
 
 /// Why a call failed.
@@ -72,6 +93,8 @@ impl ToolError {
             message: message.into(),
             cause: None,
             output: None,
+            exposure: Exposure::Whole,
+            notes: Vec::new(),
         }))
     }
 
@@ -87,6 +110,12 @@ impl ToolError {
         Self::of(ErrorKind::Cancelled, format!("`{name}` was cancelled"))
     }
 
+    /// Creates the error for a panic. `what` names the code that has panicked.
+    pub(crate) fn panicked(what: impl fmt::Display, message: &str) -> Self {
+        let message = format!("{what} panicked: {message}");
+        Self::of(ErrorKind::Panic, message).exposing(Exposure::Nothing)
+    }
+
     /// Creates the error for work that was cut off. `what` names that work.
     pub(crate) fn outcome_unknown(what: &str) -> Self {
         let message = format!(
@@ -100,6 +129,7 @@ impl ToolError {
         if !self.0.message.contains(note) {
             self.0.message = format!("{}; {note}", self.0.message);
             self.0.output = self.0.output.map(|output| output.with(note.into()));
+            self.0.notes.push(note.to_owned());
         }
         self
     }
@@ -118,7 +148,50 @@ impl ToolError {
         self.0.output.as_mut()
     }
 
+    pub(crate) fn exposing(mut self, exposure: Exposure) -> Self {
+        self.0.exposure = exposure;
+        self
+    }
+
+    pub(crate) fn exposure(&self) -> &Exposure {
+        &self.0.exposure
+    }
+
+    /// Whether all of the message is meant for the caller.
+    pub(crate) fn is_for_caller(&self) -> bool {
+        self.0.exposure.is_whole()
+    }
+
+    /// Replaces what the message has that is not meant for the caller with `id`.
+    pub(crate) fn mask(&mut self, id: &str) {
+        let shown = match std::mem::take(&mut self.0.exposure) {
+            Exposure::Whole => return,
+            Exposure::Only(message) => message,
+            Exposure::Nothing => "internal error".to_owned(),
+        };
+        let mut parts = vec![format!("{shown} (error id {id})")];
+        parts.extend(self.0.notes.iter().cloned());
+        self.0.message = parts.join("; ");
+    }
+
+    /// Applies `redact` to each text that a caller may be shown, and returns whether it found any
+    /// secret.
     #[cfg(feature = "client")]
+    pub(crate) fn redact_messages(&mut self, redact: impl Fn(&mut String) -> bool) -> bool {
+        if let Exposure::Only(message) = &mut self.0.exposure {
+            redact(message);
+        }
+        for note in &mut self.0.notes {
+            redact(note);
+        }
+        redact(&mut self.0.message)
+    }
+
+    #[cfg(feature = "client")]
+    pub(crate) fn drop_source(&mut self) {
+        self.0.cause = None;
+    }
+
     pub(crate) fn caused_by(mut self, cause: impl Into<Cause>) -> Self {
         self.0.cause = Some(cause.into());
         self
@@ -145,39 +218,6 @@ impl ToolError {
             output, message, ..
         } = *self.0;
         output.unwrap_or_else(|| message.into())
-    }
-}
-
-impl<E: Into<Cause>> From<E> for ToolError {
-    fn from(error: E) -> Self {
-        let cause = error.into();
-        let kind = match cause.downcast_ref() {
-            Some(Unanswered::Declined { .. }) => ErrorKind::Declined,
-            Some(Unanswered::Expired { .. }) => ErrorKind::Expired,
-            _ => ErrorKind::Failed,
-        };
-        let message = match PublicMessage::of(&*cause) {
-            Some(public) => {
-                tracing::warn!("{}", public.hidden_text(&*cause));
-                public.to_string()
-            }
-            None => with_causes(&*cause),
-        };
-        Self(Box::new(Inner {
-            kind,
-            message,
-            cause: Some(cause),
-            output: None,
-        }))
-    }
-}
-
-/// Wraps the error so that `downcast_ref::<ToolError>` finds it. If a tool returns the wrapper, the
-/// message is kept, but the kind becomes `Failed`.
-#[cfg(feature = "anyhow")]
-impl From<ToolError> for anyhow::Error {
-    fn from(error: ToolError) -> Self {
-        Self::msg(error)
     }
 }
 

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::parameters::Function;
+use super::returns::convert;
 use super::{Arguments, Context, IntoOutput, Output, Tool, ToolError, ToolSpec, Unparsed};
 use crate::support::messages::quoted;
 use crate::support::schema;
@@ -67,9 +68,10 @@ impl FnTool {
         Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
         R: IntoOutput,
     {
+        let has_schema = spec.output_schema().is_some();
         let closure = move |arguments, cx| -> Running {
             let running = run(arguments, cx);
-            Box::pin(async move { running.await?.into_output() })
+            Box::pin(async move { convert(running.await?, has_schema) })
         };
         Self::with_code(spec, Code::Closure(Box::new(closure)))
     }

@@ -13,7 +13,7 @@
 //! |---|---|
 //! | `contract`, `spec`, `context` | The trait, a tool's description, and the context of a call |
 //! | `arguments`, `validation` | The input of a call |
-//! | `outcome`, `output`, `content`, `error` | The result of a call |
+//! | `outcome`, `output`, `content`, `error`, `conversion` | The result of a call |
 //! | `function`, `binding`, `returns`, `state` | Tools made from closures and by `#[tool]` |
 //! | `question`, `approval`, `request`, `form`, `suspension` | Asking a person |
 //! | `step`, `retry`, `timer`, `signal` | Durable operations |
@@ -32,12 +32,14 @@ mod content;
 mod context;
 mod contract;
 mod conversation;
+mod conversion;
 mod delegation;
 mod error;
 mod file;
 mod form;
 mod function;
 pub(crate) mod header_arguments;
+mod hint;
 mod icon;
 pub(crate) mod journal;
 mod outcome;
@@ -82,11 +84,13 @@ pub(crate) use conversation::{Conversation, PeerContexts};
 #[cfg(feature = "code")]
 pub(crate) use delegation::CallBudget;
 pub(crate) use delegation::{AppBudgets, CallingRun, CallingToolkit, OnOutput};
+pub(crate) use error::Exposure;
 pub use error::{ErrorKind, ToolError};
 pub use file::File;
 #[cfg(feature = "client")]
 pub(crate) use form::parse_typed_text;
 pub use function::FnTool;
+pub use hint::Hint;
 pub use icon::{Icon, Theme};
 pub use outcome::{Outcome, Waiting};
 pub use output::Output;
@@ -99,7 +103,7 @@ pub use retry::Retry;
 pub use returns::IntoOutput;
 pub use signal::Signal;
 pub use source::Source;
-pub use spec::{Hint, ToolSpec};
+pub use spec::ToolSpec;
 pub use state::State;
 pub(crate) use state::StateMap;
 pub use step::{Step, StepFuture, UndoResult};

@@ -49,6 +49,11 @@ impl Output {
         }
     }
 
+    /// Does what [`from_value`](Self::from_value) does, and makes any value structured content.
+    pub(super) fn structured_from(value: Value) -> Self {
+        Self::from(text_of(&value)).with_structured(value)
+    }
+
     /// Adds a piece of content.
     #[must_use]
     pub fn with(mut self, content: Content) -> Self {
@@ -76,12 +81,12 @@ impl Output {
         structured.filter(|value| !value.is_null())
     }
 
-    /// Returns the result as one string. That is the structured content as JSON, if there is any.
-    /// Otherwise it is the content, one piece a line, with a short placeholder for each piece that
-    /// is not text.
+    /// Returns the result as one string. That is the structured content, if there is any: a string
+    /// as it is, and any other value as JSON. Otherwise it is the content, one piece a line, with a
+    /// short placeholder for each piece that is not text.
     pub fn text(&self) -> String {
         match self.structured() {
-            Some(value) => value.to_string(),
+            Some(value) => text_of(value),
             None => self.describe_content().join("\n"),
         }
     }
@@ -91,7 +96,7 @@ impl Output {
     pub(crate) fn text_for_model(&self) -> String {
         let mut lines = self.lines_beside_structured();
         // The compact form replaces one with indents, which would cost more tokens.
-        lines.extend(self.structured().map(Value::to_string));
+        lines.extend(self.structured().map(text_of));
         lines.join("\n")
     }
 
@@ -103,6 +108,18 @@ impl Output {
             lines.retain(|line| *line != json && !is_json_of(line, value));
         }
         lines
+    }
+
+    /// Returns the structured content as JSON, even if it is `null`.
+    #[cfg(feature = "code")]
+    pub(crate) fn structured_json(&self) -> Option<String> {
+        Some(compact(self.structured.as_ref()?.get()))
+    }
+
+    /// Whether `value` is a string, and some piece of the content is just that.
+    pub(crate) fn has_text(&self, value: &Value) -> bool {
+        let mut texts = self.content.iter().filter_map(Content::as_text);
+        value.is_string() && texts.any(|text| value == text)
     }
 
     fn describe_content(&self) -> Vec<String> {
@@ -119,6 +136,13 @@ impl Output {
             }
         }
         self
+    }
+}
+
+fn text_of(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        other => compact(other),
     }
 }
 

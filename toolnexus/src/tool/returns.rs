@@ -15,7 +15,9 @@ use crate::support::schema;
     message = "a tool cannot return `{Self}`",
     label = "not a result that can be sent as JSON",
     note = "put `#[toolnexus::data]` on your own struct or enum, or return a `String` or \
-            a `toolnexus::Output`"
+            a `toolnexus::Output`",
+    note = "a type of another crate needs `serde::Serialize` and `schemars::JsonSchema`, which \
+            toolnexus's features `uuid`, `chrono`, `jiff`, `url` and `decimal` give to theirs"
 )]
 pub trait IntoOutput {
     /// Returns the schema of the structured content, if every value of this type has some.
@@ -29,23 +31,55 @@ pub trait IntoOutput {
     ///
     /// Fails if the value cannot be written as JSON.
     fn into_output(self) -> Result<Output, ToolError>;
+
+    /// Converts the value for a tool that has an output schema, and so needs structured content.
+    #[doc(hidden)]
+    fn into_structured_output(self) -> Result<Output, ToolError>
+    where
+        Self: Sized,
+    {
+        self.into_output()
+    }
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + JsonSchema> IntoOutput for T {
     fn output_schema() -> Option<Value> {
-        Some(schema::output_of::<T>()).filter(|schema| schema["type"] == "object")
+        Some(schema::output_of::<T>()).filter(is_structured)
     }
 
     fn into_output(self) -> Result<Output, ToolError> {
-        match serde_json::to_value(self) {
+        match to_json(self)? {
             // `()` has no content, but `None` is the text `null`.
-            Ok(Value::Null) if size_of::<T>() == 0 => Ok(Output::default()),
-            Ok(value) => Ok(Output::from_value(value)),
-            Err(error) => Err(ToolError::new(format!(
-                "the result cannot be written as JSON: {error}"
-            ))),
+            Value::Null if size_of::<T>() == 0 => Ok(Output::default()),
+            value => Ok(Output::from_value(value)),
         }
+    }
+
+    fn into_structured_output(self) -> Result<Output, ToolError> {
+        to_json(self).map(Output::structured_from)
+    }
+}
+
+fn to_json(value: impl Serialize) -> Result<Value, ToolError> {
+    serde_json::to_value(value)
+        .map_err(|error| ToolError::new(format!("the result cannot be written as JSON: {error}")))
+}
+
+/// Whether `schema` is that of a struct, a map, a list or an `Option`. A string or a scalar says
+/// all that there is to say as text.
+fn is_structured(schema: &Value) -> bool {
+    let mut branches = schema["anyOf"].as_array().into_iter().flatten();
+    let is_option = branches.any(|branch| branch["type"] == "null");
+    is_option || schema["type"] == "object" || schema["type"] == "array"
+}
+
+/// Converts the value that a tool has returned. `has_schema` says whether it has an output schema.
+pub(super) fn convert(value: impl IntoOutput, has_schema: bool) -> Result<Output, ToolError> {
+    if has_schema {
+        value.into_structured_output()
+    } else {
+        value.into_output()
     }
 }
 
@@ -85,13 +119,18 @@ impl<E: Into<ToolError>> IntoToolError for E {
 /// The output schema and the conversion for the return type `R`.
 pub struct Returns<R> {
     pub(super) schema: fn() -> Option<Value>,
-    convert: fn(R) -> Result<Output, ToolError>,
+    convert: fn(R, bool) -> Result<Output, ToolError>,
 }
 
 impl<R> Returns<R> {
-    /// Converts one returned value.
-    pub fn convert(self, value: R) -> Result<Output, ToolError> {
-        (self.convert)(value)
+    /// Whether a tool that returns an `R` has an output schema.
+    pub fn has_schema(self) -> bool {
+        (self.schema)().is_some()
+    }
+
+    /// Converts one returned value. It is made structured content if it `needs_structure`.
+    pub fn convert(self, value: R, needs_structure: bool) -> Result<Output, ToolError> {
+        (self.convert)(value, needs_structure)
     }
 }
 
@@ -140,7 +179,7 @@ impl<T, E> Fallible<T, E> {
     {
         Returns {
             schema: T::output_schema,
-            convert: |result| result.map_err(E::into_tool_error)?.into_output(),
+            convert: |result, has_schema| convert(result.map_err(E::into_tool_error)?, has_schema),
         }
     }
 }
@@ -157,7 +196,7 @@ impl<T> Plain<T> {
     {
         Returns {
             schema: T::output_schema,
-            convert: T::into_output,
+            convert,
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::argument_rules::ArgumentRules;
 #[cfg(feature = "validate")]
 use super::validation::OutputCheck;
-use super::{AppView, Icon, Source, header_arguments};
+use super::{AppView, Hint, Icon, Source, header_arguments};
 use crate::support::json::object_at;
 use crate::support::names::matches_any;
 
@@ -30,12 +30,15 @@ pub struct ToolSpec {
     timeout: Option<Duration>,
     is_long_running: bool,
     is_durable: bool,
+    is_internal: bool,
     /// True if a call may be replayed after a crash, like that of a durable tool. Unlike
     /// `is_durable`, this does not make its calls tasks.
     pub(crate) is_replayable: bool,
     /// If the tool is an agent, its patterns for tools and those of its team, each after the name
     /// of the agent that has it.
     pub(crate) tool_patterns: Vec<(String, String)>,
+    /// If the tool is an agent, the names of the tools that only it or its team has.
+    pub(crate) private_tools: Vec<String>,
     /// If the tool is an agent, the names of the models that it and its team ask for, each after
     /// the name of the agent that asks.
     pub(crate) model_names: Vec<(String, String)>,
@@ -65,33 +68,6 @@ pub struct ToolSpec {
     source: Source,
 }
 
-/// A tool's statement about its effects. Hints inform clients, approval rules and the recovery from
-/// a crash. Nothing checks that they are true.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Hint {
-    /// The tool changes nothing.
-    ReadOnly,
-    /// The tool may delete or overwrite data.
-    Destructive,
-    /// Calling the tool twice has the same effect as calling it once.
-    Idempotent,
-    /// The tool reaches an open set of outside systems, such as the web.
-    OpenWorld,
-}
-
-impl Hint {
-    /// Returns the hint's name in MCP's `annotations`.
-    fn key(self) -> &'static str {
-        match self {
-            Self::ReadOnly => "readOnlyHint",
-            Self::Destructive => "destructiveHint",
-            Self::Idempotent => "idempotentHint",
-            Self::OpenWorld => "openWorldHint",
-        }
-    }
-}
-
 impl ToolSpec {
     /// Creates the spec of a tool that takes no arguments, and has no hints and no timeout.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
@@ -107,8 +83,10 @@ impl ToolSpec {
             timeout: None,
             is_long_running: false,
             is_durable: false,
+            is_internal: false,
             is_replayable: false,
             tool_patterns: Vec::new(),
+            private_tools: Vec::new(),
             model_names: Vec::new(),
             header_arguments: Ok(false),
             view: None,
@@ -233,6 +211,18 @@ impl ToolSpec {
         }
     }
 
+    /// Keeps the tool for the agents that name it. A pattern with `*` does not name it.
+    ///
+    /// Nobody else can list or call it, and those agents have it whatever the access rules of their
+    /// caller say. Hooks, approval rules and the audit apply as to any tool.
+    #[must_use]
+    pub fn internal(self) -> Self {
+        Self {
+            is_internal: true,
+            ..self
+        }
+    }
+
     pub(crate) fn with_source(self, source: Source) -> Self {
         Self { source, ..self }
     }
@@ -259,6 +249,11 @@ impl ToolSpec {
     /// Returns the name that the tool would have without its override.
     pub(crate) fn old_name(&self) -> &str {
         self.old_name.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Whether `name` is the tool's, with or without its override.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        name == self.name || name == self.old_name()
     }
 
     /// Whether a pattern matches any name that the tool has had. A tool must not escape a denial or
@@ -316,6 +311,11 @@ impl ToolSpec {
     /// Returns true if the tool is [`durable`](Self::durable).
     pub fn is_durable(&self) -> bool {
         self.is_durable
+    }
+
+    /// Returns true if the tool is [`internal`](Self::internal).
+    pub fn is_internal(&self) -> bool {
+        self.is_internal
     }
 
     /// Returns where the tool comes from.

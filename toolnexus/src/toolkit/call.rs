@@ -8,7 +8,7 @@
 //!    arguments must then meet the tool's override.
 //! 3. **Approval.** The approval rules may suspend the call until a person agrees.
 //! 4. **Timeout** and 5. **panic guard.** The tool runs inside both, and the `after` hooks follow.
-//!    Secrets are then redacted from the outcome.
+//!    Secrets are then redacted from the outcome, and an error is logged and may be masked.
 //! 6. **Audit** and 7. **metrics.** The call is reported, even if its caller has disconnected.
 //!
 //! The `before` hooks, the approval rules and the tool run under the call's journal, so that each
@@ -32,6 +32,7 @@ use super::{Approval, Toolkit};
 use crate::auth::Caller;
 use crate::support::carried::Carry;
 use crate::support::error::panic_message;
+use crate::support::messages::quoted;
 use crate::support::trace;
 use crate::tool::journal::{OnWait, Recovery, Target, Tools};
 use crate::tool::{
@@ -158,6 +159,7 @@ impl Toolkit {
 
             #[cfg(feature = "client")]
             self.shared.redactor.redact(&mut outcome);
+            self.report_failure(spec.name(), report.caller(), &mut outcome);
 
             // Steps 6 and 7. If this future is dropped earlier, the call is reported as abandoned.
             report.finish(&outcome);
@@ -300,12 +302,10 @@ async fn guard_hook<T>(spec: &ToolSpec, hook: impl Future<Output = T>) -> Result
         .catch_unwind()
         .await
         .map_err(|panic| {
-            let message = format!(
-                "a hook on `{}` panicked: {}",
-                spec.name(),
-                panic_message(&*panic)
-            );
-            ToolError::of(ErrorKind::Panic, message)
+            ToolError::panicked(
+                format_args!("a hook on `{}`", spec.name()),
+                panic_message(&*panic),
+            )
         })
 }
 
@@ -318,10 +318,7 @@ async fn invoke(tool: &dyn Tool, arguments: Given<'_>, cx: &Context) -> Result<O
         biased;
         result = call => match result {
             Ok(result) => result.and_then(|output| spec.check_output(output)),
-            Err(panic) => {
-                let message = format!("`{}` panicked: {}", spec.name(), panic_message(&*panic));
-                Err(ToolError::of(ErrorKind::Panic, message))
-            }
+            Err(panic) => Err(ToolError::panicked(quoted(spec.name()), panic_message(&*panic))),
         },
         error = time_out(spec, cx) => Err(error),
     }
@@ -395,6 +392,10 @@ impl dyn Tool {
 impl Tools for Toolkit {
     fn has(&self, name: &str) -> bool {
         self.get(&self.served_name(name)).is_some()
+    }
+
+    fn mask(&self, what: &str, error: &mut ToolError) {
+        Self::mask(self, what, error);
     }
 
     fn target(&self, name: &str) -> Target {

@@ -55,10 +55,10 @@ impl Toolkit {
         let report = CallReport::start(self, Subject::of(primitive, name_or_uri), &arguments, &cx);
         let account = cx.caller().account_name();
         let call = pin!(invoke_alone(&*primitive.tool, arguments, cx));
-        #[cfg_attr(not(feature = "client"), expect(unused_mut))]
         let mut outcome = self.memory().scope(account, call).await;
         #[cfg(feature = "client")]
         self.shared.redactor.redact(&mut outcome);
+        self.report_failure(name_or_uri, report.caller(), &mut outcome);
         report.finish(&outcome);
         outcome
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::per_caller::ShownSource;
+use super::replacements::or_fake;
 use super::shown::CallerState;
 use super::withheld::Withheld;
 use super::{Contents, View};
@@ -41,10 +42,13 @@ impl<'a> MergedTools<'a> {
         let mut merged = Self::default();
         let overrides = &contents.overrides;
         let is_shown = |spec: &ToolSpec| view.shares_with_agent(spec) && view.allows(spec, state);
-        let mut add_own = |tool, is_shown: &dyn Fn(&ToolSpec) -> bool| match overrides.apply(tool) {
-            Ok(tool) if is_shown(tool.spec()) => merged.add(&tool, None),
-            Err(withheld) if is_shown(&withheld.spec) => merged.withheld.push(*withheld),
-            _ => {}
+        let mut add_own = |tool, is_shown: &dyn Fn(&ToolSpec) -> bool| {
+            let tool = or_fake(tool, &contents.fakes);
+            match overrides.apply(&tool) {
+                Ok(tool) if is_shown(tool.spec()) => merged.add(&tool, None),
+                Err(withheld) if is_shown(&withheld.spec) => merged.withheld.push(*withheld),
+                _ => {}
+            }
         };
 
         for tool in view.agent.iter().flat_map(|agent| &agent.own) {

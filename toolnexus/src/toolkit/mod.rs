@@ -22,8 +22,8 @@
 // - `shaping` applies the `overrides`, the `lock` and `redaction`, and `withheld` says why a tool
 //   is missing.
 // - `search` and `code` are the tools that a view adds of its own: tool search and `run_code`.
-// - `call` is the call path, and `report` is its audit and metrics. `call_primitive` takes
-//   resources and prompts along it.
+// - `call` is the call path, `report` is its audit and metrics, and `failures` its log.
+//   `call_primitive` takes resources and prompts along it.
 //
 // A method that needs a later folder is written there: each client in `sources/` has the one that
 // adds its kind of source, and `app/` has those that build a toolkit and reload its config.
@@ -41,6 +41,7 @@ mod code;
 mod collection;
 mod declarations;
 pub(crate) mod endpoint;
+mod failures;
 mod filter;
 mod hooks;
 #[cfg(feature = "client")]
@@ -55,6 +56,7 @@ mod overrides;
 mod per_caller;
 #[cfg(feature = "client")]
 mod redaction;
+mod replacements;
 mod report;
 pub(crate) mod resources;
 mod rule;
@@ -120,6 +122,7 @@ pub(crate) use metrics::Metrics;
 pub(crate) use overrides::Overrides;
 #[cfg(feature = "client")]
 pub(crate) use per_caller::{CallerSessions, Listing, OwnLists};
+pub(crate) use replacements::Fakes;
 pub(crate) use rule::Wanted;
 pub(crate) use shaping::Shaping;
 #[cfg(feature = "client")]
@@ -207,6 +210,7 @@ const RESOURCE_UPDATE_CAPACITY: usize = 1024;
 ///    with steps to undo first finishes its step in flight and runs its undos, so it takes longer.
 /// 5. **Panic guard.** A panic in the tool becomes an error. Each [`ToolHooks::after`] then sees
 ///    the outcome, and may replace it. The secrets that the config has expanded are then redacted.
+///    An error is logged, and may be [masked](crate::ToolkitBuilder::mask_errors).
 /// 6. **Audit.** If the call came through an app with an [`Audit`], an event is emitted.
 /// 7. **Metrics.** A [`Metric`] is recorded.
 ///
@@ -322,6 +326,8 @@ pub(crate) struct Settings {
     /// The client capabilities that are declared to MCP servers which learn them only as they
     /// connect.
     pub(crate) capabilities: Capabilities,
+    /// Whether callers get only an id for an error that is not meant for them.
+    pub(crate) masks_errors: bool,
 }
 
 /// Everything that a toolkit holds, before any view has filtered it.
@@ -329,6 +335,7 @@ pub(crate) struct Settings {
 struct Contents {
     /// The program's own tools by name, in the order in which they were registered.
     own_tools: LinkedHashMap<String, Arc<dyn Tool>>,
+    fakes: Fakes,
     skills: Skills,
     /// The program's own resources and prompts.
     primitives: Vec<Arc<Primitive>>,

@@ -138,6 +138,10 @@ impl<'a> CallReport<'a> {
         report
     }
 
+    pub(super) fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
     pub(super) fn finish(mut self, outcome: &Outcome) {
         self.report(Some(outcome));
     }

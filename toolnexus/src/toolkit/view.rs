@@ -79,6 +79,10 @@ impl View {
         if self.agent.is_some() && spec.source() == Source::Skill {
             return self.filters(state).all(|filter| filter.allows(spec.name()));
         }
+        // Nor do they need one for its internal tools, and no rule gives those to anyone else.
+        if spec.is_internal() {
+            return self.agent.is_some() && self.filters(state).all(|it| it.allows_tool(spec));
+        }
         let is_excepted = |patterns: &[String]| spec.is_named_by(patterns);
         self.filters(state).all(|filter| filter.allows_tool(spec))
             && (state.grant).allows_tool(spec.name(), spec.old_name(), is_excepted)
@@ -141,9 +145,13 @@ impl View {
 
     /// Whether this view's agent has the given tool of the toolkit. True if there is no agent.
     pub(super) fn shares_with_agent(&self, spec: &ToolSpec) -> bool {
-        self.agent
-            .as_ref()
-            .is_none_or(|agent| agent.shared.allows_tool(spec))
+        let Some(agent) = &self.agent else {
+            return true;
+        };
+        if spec.is_internal() {
+            return agent.shared.patterns().any(|it| spec.is_called(it));
+        }
+        agent.shared.allows_tool(spec)
     }
 }
 

@@ -45,6 +45,9 @@ impl Checker {
         let tools = catalog.tools_for_apps();
         let withheld = catalog.withheld.iter().map(|it| &it.spec);
         checker.add_tools(tools.iter().map(|tool| tool.spec()).chain(withheld));
+        let own_tools = toolkit.own_tools();
+        let own_specs = own_tools.iter().map(|tool| tool.spec());
+        checker.add_tools(own_specs.filter(|spec| spec.is_internal()));
         checker.add_sources(toolkit);
 
         checker.old_names.clone_from(&checker.tools);
@@ -223,6 +226,32 @@ impl Checker {
     pub(super) fn agent_patterns(&mut self, patterns: &[(String, String)]) {
         for (agent, pattern) in patterns {
             self.tools(&format!("the agent {}", quoted(agent)), [pattern]);
+        }
+    }
+
+    /// Warns of each internal tool that no agent names, and of each rule that names one in vain.
+    pub(super) fn internal_tools(&mut self, toolkit: &Toolkit, policy: &Policy, served: &Served) {
+        let tools = toolkit.own_tools();
+        let specs = tools.iter().map(|tool| tool.spec());
+        let of_subagents = specs.clone().flat_map(|spec| &spec.tool_patterns);
+        let patterns = served.agent_patterns.iter().chain(of_subagents);
+
+        for name in specs.filter(|it| it.is_internal()).map(ToolSpec::name) {
+            let new_name = toolkit.catalog().overrides.new_name(name).to_owned();
+            let is_it = |pattern: &String| pattern == name || *pattern == new_name;
+            if !served.has_resolvers && !patterns.clone().any(|(_, pattern)| is_it(pattern)) {
+                self.warn(format!(
+                    "`{name}` is internal, and no agent names it, so nothing can call it"
+                ));
+            }
+            let rules = policy.access.rules.iter();
+            let mut in_rules = rules.flat_map(|rule| rule.tools.iter().chain(&rule.except_tools));
+            if in_rules.any(is_it) {
+                self.warn(format!(
+                    "an access rule names `{name}`, but no rule applies to an internal tool; \
+                     allow or deny the agents that have it"
+                ));
+            }
         }
     }
 

@@ -71,8 +71,7 @@ impl Served {
             for agent in profile.agents.iter().chain(&profile.root) {
                 served.agent_paths.push(agent.path.clone());
                 served.agent_patterns.extend(agent.all_tool_patterns());
-                let names = agent.tools.iter().map(|tool| tool.spec().name().to_owned());
-                served.agent_tools.extend(names);
+                served.agent_tools.extend(agent.private_tools());
             }
         }
         if let Some(search) = setup
@@ -189,6 +188,7 @@ pub(super) fn find(
 
     if let Some((policy, served)) = app {
         checker.agent_patterns(&served.agent_patterns);
+        checker.internal_tools(toolkit, policy, served);
         checker.tools("`toolSearch.pinned`", &served.pinned_tools);
         checker.tools("`toolChoice`", &served.forced_tools);
         checker.people("`budgets.callers`", &[], &served.budgeted_callers, policy);

@@ -51,6 +51,9 @@ pub(in crate::config) struct Settings {
     /// What to keep out of results, beside the secrets that this config expands.
     #[schemars(with = "Option<OrShort<RedactBlock, Vec<String>>>")]
     pub(super) redact: Option<RedactBlock>,
+    /// Whether callers get only an id for an error that was not meant for them. The log has its
+    /// cause.
+    pub(super) mask_errors: Option<bool>,
     /// Who may call.
     pub(super) auth: Option<Auth>,
     /// What each caller may use. With no rules, everything.

@@ -5,25 +5,45 @@ use std::collections::HashSet;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::config::numbers;
 use crate::config::report::Report;
 use crate::config::tree::Member;
 use crate::support::messages::{did_you_mean, quoted};
+use crate::support::vars::Vars;
 use crate::tool::in_json_words;
 
 /// Deserializes `value`, which is the JSON of `block` or of some of its members. On failure, it
 /// reports a fatal error at the key that is wrong.
+///
+/// Only serde knows where a number is wanted. So where it finds a variable instead, that is
+/// replaced with its number, and serde starts again.
 pub(super) fn deserialize<T: DeserializeOwned>(
     block: &Member,
-    value: Value,
+    mut value: Value,
+    vars: &Vars,
     report: &mut Report<'_>,
 ) -> Option<T> {
-    let error = match serde_path_to_error::deserialize(value) {
-        Ok(settings) => return Some(settings),
-        Err(error) => error,
+    let (error, cause) = loop {
+        let error = match serde_path_to_error::deserialize(&value) {
+            Ok(settings) => return Some(settings),
+            Err(error) => error,
+        };
+        let cause = describe_error(error.inner(), &member_at(block, error.path()).key);
+        let Some(slot) = value_at(&mut value, error.path()).filter(|_| wants_number(error.inner()))
+        else {
+            break (error, cause);
+        };
+        match slot
+            .as_str()
+            .and_then(|text| numbers::of_variable(text, vars))
+        {
+            Some(Ok(number)) => *slot = number.into(),
+            Some(Err(cause)) => break (error, cause),
+            None => break (error, cause),
+        }
     };
 
     let member = member_at(block, error.path());
-    let cause = describe_error(error.inner(), &member.key);
     let path = format!("{}.{}", block.key, error.path());
     report.fatal(
         member.offset,
@@ -57,7 +77,7 @@ pub(super) fn deserialize_lenient<T: DeserializeOwned + Default>(
     if block.flag() == Some(true) {
         Some(T::default())
     } else {
-        deserialize(block, block.to_value(), report)
+        deserialize(block, block.to_value(), &Vars::default(), report)
     }
 }
 
@@ -93,6 +113,24 @@ fn member_at<'a>(block: &'a Member, path: &serde_path_to_error::Path) -> &'a Mem
         current = inner.unwrap_or(current);
     }
     current
+}
+
+fn value_at<'a>(value: &'a mut Value, path: &serde_path_to_error::Path) -> Option<&'a mut Value> {
+    path.iter().try_fold(value, |value, segment| match segment {
+        serde_path_to_error::Segment::Seq { index } => value.get_mut(index),
+        _ => value.get_mut(segment.to_string()),
+    })
+}
+
+/// Whether serde has met something else where it expected a number.
+fn wants_number(error: &serde_json::Error) -> bool {
+    const NUMBERS: [&str; 9] = [
+        "u8", "u16", "u32", "u64", "usize", "i32", "i64", "f32", "f64",
+    ];
+    let message = error.to_string();
+    NUMBERS
+        .iter()
+        .any(|name| message.ends_with(&format!(" {name}")))
 }
 
 /// Rewords serde's error about the member called `key`. It leaves out the value that serde quotes,

@@ -19,6 +19,7 @@ use crate::config::{filter, layout, templates};
 use crate::llm::BudgetSettings;
 use crate::serve::a2a::CardKey;
 use crate::serve::policy::PolicyParts;
+use crate::support::json::to_value;
 use crate::support::limits::Limits;
 use crate::support::messages::quoted;
 use crate::support::process::withhold;
@@ -62,6 +63,7 @@ pub(crate) struct Merged {
     /// The files that secrets have been read from, which a reload reads again.
     pub(crate) secret_files: Vec<PathBuf>,
     pub(crate) console: Option<bool>,
+    pub(crate) masks_errors: Option<bool>,
     pub(crate) audit: Option<AuditSettings>,
     pub(crate) store: Option<String>,
     /// Only the limits that a file states, so that the others keep their values from the code.
@@ -153,7 +155,7 @@ impl Merged {
                 continue;
             }
             let alone = Map::from_iter([(member.key.clone(), expand_shorthand(member))]);
-            let Some(settings) = deserialize(block, alone.into(), report) else {
+            let Some(settings) = deserialize(block, alone.into(), vars, report) else {
                 continue;
             };
             if let Err(cause) = self.merge(settings, member, vars) {
@@ -182,9 +184,10 @@ impl Merged {
                 .iter()
                 .for_each(|it| self.note_variables(it));
         }
-        if settings.limits.is_some() {
-            for limit in member.members() {
-                self.limits.insert(limit.key.clone(), limit.to_value());
+        if let Some(limits) = &settings.limits {
+            let mut limits = to_value(limits);
+            for Member { key, .. } in member.members() {
+                self.limits.insert(key.clone(), limits[key].take());
             }
         }
 
@@ -257,6 +260,7 @@ impl Merged {
             self.audit = Some(audit.clone());
         }
 
+        self.masks_errors = settings.mask_errors.or(self.masks_errors);
         self.console = settings.console.or(self.console);
         if settings.console == Some(true) && cfg!(not(feature = "console")) {
             return Err(
@@ -302,13 +306,8 @@ pub(super) fn expand(template: &str, vars: &Vars) -> Result<String, String> {
 fn store_url(template: &str, vars: &Vars) -> Result<String, String> {
     let url = expand(template, vars)?;
 
-    if let Some((scheme @ ("sqlite" | "file"), path)) = url.split_once(':')
-        && !matches!(path, "" | ":memory:")
-    {
-        let path = vars
-            .config_dir
-            .join(path.strip_prefix("//").unwrap_or(path));
-        let url = format!("{scheme}:{}", path.display());
+    if let Some((scheme, path)) = Location::split_path(&url) {
+        let url = format!("{scheme}:{}", vars.config_dir.join(path).display());
         Location::protect_files(&url);
         return Ok(url);
     }

@@ -161,6 +161,9 @@ impl Vars {
             for name in names_in(variable) {
                 match self.peek(&name) {
                     Some(value) if is_secret => self.expanded.add(&value),
+                    // This may be a limit such as `${TOKEN_BUDGET}`. If it is used as text, it is
+                    // considered then.
+                    Some(value) if value.trim().parse::<f64>().is_ok() => {}
                     Some(value) => self.expanded.consider(&name, &value),
                     None => {}
                 }

@@ -19,7 +19,7 @@ use secrecy::{ExposeSecret, SecretString};
 pub(crate) use secrets::{redact_name, sounds_secret};
 pub(crate) use syntax::is_identifier;
 #[cfg(feature = "config")]
-pub(crate) use syntax::{has_shell_variable, names_in};
+pub(crate) use syntax::{has_shell_variable, has_variable, names_in};
 use syntax::{input_variable, split_at_variable};
 
 use crate::support::files::{decode, read_bounded};

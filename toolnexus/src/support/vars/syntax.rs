@@ -25,6 +25,12 @@ pub(super) fn split_at_variable(text: &str) -> Option<Split<'_>> {
     })
 }
 
+/// Whether `template` has a variable in any of its forms.
+#[cfg(feature = "config")]
+pub(crate) fn has_variable(template: &str) -> bool {
+    split_at_variable(template).is_some() || template.strip_prefix('$').is_some_and(is_identifier)
+}
+
 /// The position of the first `{` that opens a variable.
 fn find_opening_brace(text: &str) -> Option<usize> {
     for (position, _) in text.match_indices('{') {

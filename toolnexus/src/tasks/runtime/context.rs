@@ -14,9 +14,10 @@ use super::output::Output;
 use super::{Origin, Reply};
 use crate::auth::Scope;
 use crate::support::error::panic_message;
+use crate::support::messages::quoted;
 use crate::tasks::model::{TaskRecord, UpdateMetadata, update_metadata};
 use crate::tool::journal::{Activity, Ending, OnWait, Tools as _};
-use crate::tool::{self, Context, ErrorKind, ToolError};
+use crate::tool::{self, Context, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::{Artifact, Message, Part, Task};
 
@@ -277,10 +278,7 @@ impl TaskContext {
         let guarded = async {
             let reply = match AssertUnwindSafe(work).catch_unwind().await {
                 Ok(result) => result?,
-                Err(panic) => {
-                    let reason = format!("the agent panicked: {}", panic_message(&*panic));
-                    return Err(ToolError::of(ErrorKind::Panic, reason));
-                }
+                Err(panic) => return Err(self.panicked(panic_message(&*panic))),
             };
             let Some(reason) = reply.failure().map(Message::text) else {
                 return Ok(reply);
@@ -298,6 +296,19 @@ impl TaskContext {
             }
             (ending, _) => ending,
         }
+    }
+
+    /// Masks an error of the task's own code, if it is not meant for the caller.
+    pub(crate) fn mask(&self, error: &mut ToolError) {
+        let what = format!("the agent {}", quoted(self.scope().agent()));
+        self.tools().mask(&what, error);
+    }
+
+    /// Returns the error for a panic of the task's own code.
+    pub(super) fn panicked(&self, message: &str) -> ToolError {
+        let mut error = ToolError::panicked("the agent", message);
+        self.mask(&mut error);
+        error
     }
 
     /// Returns the context for a call that may hand the files of the task's message to an agent.

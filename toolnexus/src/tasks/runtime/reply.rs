@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::writer::Writer;
 use crate::tasks::model::{Change, DirectResponse, UpdateMetadata};
-use crate::tool::{Content, Output, ToolError};
+use crate::tool::{Content, Exposure, Output, ToolError};
 use crate::wire::a2a::{Artifact, Message, Part, PartContent, TaskState};
 
 /// The outcome of a task: a result, a plain message, a failure or a rejection.
@@ -30,7 +30,7 @@ pub struct Reply(Kind);
 enum Kind {
     Completed(Vec<Artifact>, Option<Message>),
     Message(Message),
-    Failed(Message),
+    Failed(Message, Exposure),
     Rejected(Message),
     /// The request is at fault. The caller gets this error, unless they know of the task already.
     Refused(DirectResponse, Message),
@@ -65,7 +65,7 @@ impl Reply {
 
     /// Fails the task and runs its undos, as returning an error does.
     pub fn fail(reason: impl Into<Message>) -> Self {
-        Self(Kind::Failed(reason.into()))
+        Self(Kind::Failed(reason.into(), Exposure::Whole))
     }
 
     /// Declines to do the task, which ends in the state `rejected`.
@@ -97,11 +97,27 @@ impl Reply {
         Self(Kind::Relayed(state, message, metadata))
     }
 
+    fn of_error(error: &ToolError) -> Self {
+        let exposure = error.exposure().clone();
+        Self(Kind::Failed(error.message().into(), exposure))
+    }
+
+    /// Has `mask` change the error that the handler has returned, if it is not for the caller.
+    pub(crate) fn mask_with(&mut self, mask: impl FnOnce(&mut ToolError)) {
+        if let Kind::Failed(reason, exposure) = &self.0
+            && !exposure.is_whole()
+        {
+            let mut error = ToolError::new(reason.text()).exposing(exposure.clone());
+            mask(&mut error);
+            *self = Self::of_error(&error);
+        }
+    }
+
     /// Returns the reason why the task was not done, or `None` if it was.
     pub(crate) fn failure(&self) -> Option<&Message> {
         match &self.0 {
             Kind::Completed(..) | Kind::Message(_) => None,
-            Kind::Failed(reason) | Kind::Rejected(reason) | Kind::Refused(_, reason) => {
+            Kind::Failed(reason, _) | Kind::Rejected(reason) | Kind::Refused(_, reason) => {
                 Some(reason)
             }
             #[cfg(feature = "client")]
@@ -127,7 +143,7 @@ impl Reply {
     /// Replaces the text of a failure with `reason` if the two differ, as they do once a note about
     /// an undo has been added.
     pub(super) fn failing_with(mut self, reason: &str) -> Self {
-        if let Kind::Failed(message) | Kind::Rejected(message) | Kind::Refused(_, message) =
+        if let Kind::Failed(message, _) | Kind::Rejected(message) | Kind::Refused(_, message) =
             &mut self.0
             && message.text() != reason
         {
@@ -158,7 +174,7 @@ impl Reply {
                 message: Some(message),
                 metadata: None,
             },
-            Kind::Failed(message) => without_artifacts(TaskState::Failed, message),
+            Kind::Failed(message, _) => without_artifacts(TaskState::Failed, message),
             Kind::Rejected(message) | Kind::Refused(_, message) => {
                 without_artifacts(TaskState::Rejected, message)
             }
@@ -263,7 +279,7 @@ impl<T: IntoReply, E: Into<ToolError> + Send + 'static> IntoReply for Result<T, 
     fn into_reply(self) -> Reply {
         match self {
             Ok(value) => value.into_reply(),
-            Err(error) => Reply::fail(error.into().message()),
+            Err(error) => Reply::of_error(&error.into()),
         }
     }
 }
@@ -300,7 +316,9 @@ impl Output {
     /// one part.
     pub(crate) fn to_parts(&self) -> Vec<Part> {
         let content = self.content().iter().map(content_to_part);
-        let structured = self.structured().cloned().map(Part::from);
+        // The text of a string is no JSON, so a client could not tell that the data repeats it.
+        let structured = self.structured().filter(|value| !self.has_text(value));
+        let structured = structured.cloned().map(Part::from);
         let mut parts: Vec<_> = content.chain(structured).collect();
         if parts.is_empty() {
             parts.push("".into());

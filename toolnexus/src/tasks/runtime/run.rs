@@ -292,16 +292,14 @@ impl Run {
                 Box::pin(output.working(report, None)).await;
             }
         };
-        let working = AssertUnwindSafe(self.origin.worker.work(task)).catch_unwind();
+        let working = AssertUnwindSafe(self.origin.worker.work(task.clone())).catch_unwind();
         let result = tokio::select! {
             biased;
             result = working => result,
             never = reporting => never,
         };
 
-        result.unwrap_or_else(|panic| {
-            Ending::Failed(format!("the agent panicked: {}", panic_message(&*panic)).into())
-        })
+        result.unwrap_or_else(|panic| Ending::Failed(task.panicked(panic_message(&*panic))))
     }
 
     /// Tells the timer loop of a new wake time, and logs a failure, once `events` are stored.

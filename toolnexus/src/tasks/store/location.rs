@@ -15,6 +15,18 @@ pub(crate) enum Location {
 }
 
 impl Location {
+    /// Splits the URL of a store in a file or a folder into its scheme and its path.
+    #[cfg(feature = "config")]
+    pub(crate) fn split_path(url: &str) -> Option<(&str, &str)> {
+        match url.split_once(':')? {
+            (_, "" | ":memory:") => None,
+            (scheme @ ("sqlite" | "file"), path) => {
+                Some((scheme, path.strip_prefix("//").unwrap_or(path)))
+            }
+            _ => None,
+        }
+    }
+
     /// Parses `url`. An error quotes at most its scheme, because the rest may hold a password.
     pub(crate) fn parse(url: &str) -> Result<Self, String> {
         let (scheme, rest) = url.split_once(':').unwrap_or((url, ""));

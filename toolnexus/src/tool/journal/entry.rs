@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::remote_work::RemoteWork;
 use super::{Spending, Waits};
 use crate::support::messages::clip;
-use crate::tool::{Answer, ErrorKind, Outcome, Output, Request, RequestKind, ToolError};
+use crate::tool::{Answer, ErrorKind, Exposure, Outcome, Output, Request, RequestKind, ToolError};
 
 /// The length to which the prompt of a question is clipped in the journal.
 const MAX_PROMPT_LENGTH: usize = 200;
@@ -131,6 +131,8 @@ pub(crate) struct RecordedError {
     pub(crate) message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) output: Option<Output>,
+    #[serde(default, skip_serializing_if = "Exposure::is_whole")]
+    pub(crate) exposure: Exposure,
 }
 
 /// The record of a question that has been asked.
@@ -287,12 +289,15 @@ impl From<&ToolError> for RecordedError {
             kind: error.kind(),
             message: error.message().to_owned(),
             output: error.output().cloned(),
+            exposure: error.exposure().clone(),
         }
     }
 }
 
 impl RecordedError {
     pub(crate) fn to_error(&self) -> ToolError {
-        ToolError::of(self.kind, &self.message).with_output(self.output.clone())
+        ToolError::of(self.kind, &self.message)
+            .with_output(self.output.clone())
+            .exposing(self.exposure.clone())
     }
 }

@@ -15,7 +15,7 @@ use super::run::Phase;
 use super::{Callee, Fact, Journal, Participant, Recorded, State, Work};
 use crate::support::error::panic_message;
 use crate::support::messages::quoted;
-use crate::tool::{Context, ErrorKind, ToolError};
+use crate::tool::{Context, ErrorKind, Exposure, ToolError};
 
 /// The undo of a finished step.
 pub(crate) struct Undo {
@@ -142,14 +142,29 @@ impl Journal {
         while let Some((_, Undo { key, step, run, .. })) = undos.pop() {
             self.commit().await;
             self.set_undoing(Some(key.clone()));
-            let failure = match AssertUnwindSafe(async { run().await }).catch_unwind().await {
-                Ok(Ok(())) => None,
-                Ok(Err(error)) => Some(format!("failed: {error}")),
-                Err(panic) => Some(format!("panicked: {}", panic_message(&*panic))),
-            };
+            let result = AssertUnwindSafe(async { run().await }).catch_unwind().await;
             self.set_undoing(None);
+            let failure = match result {
+                Ok(Ok(())) => None,
+                Ok(Err(error)) => Some(format!("failed: {}", self.masked(&step, error))),
+                Err(panic) => {
+                    let error = ToolError::new(panic_message(&*panic)).exposing(Exposure::Nothing);
+                    Some(format!("panicked: {}", self.masked(&step, error)))
+                }
+            };
             self.end_undo(key, &step, failure);
         }
+    }
+
+    /// Returns the error of the undo of `step` as the caller may see it.
+    fn masked(&self, step: &str, mut error: ToolError) -> ToolError {
+        if let Some(tools) = self.tools() {
+            tools.mask(
+                &format!("the undo of the step {}", quoted(step)),
+                &mut error,
+            );
+        }
+        error
     }
 
     /// Lets the undo of the step `key` make steps and calls although its call has ended. `None`

@@ -15,7 +15,7 @@ use super::remote_work::{PeerTask, RemoteWork};
 use super::{Entry, Fact, Journal, Question, Recorded, RecordedError, Waits, Work};
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
-use crate::tool::{Answer, ErrorKind, Output, Request, ToolError};
+use crate::tool::{Answer, ErrorKind, Exposure, Output, Request, ToolError};
 
 /// The most key orders that are tried when matching the arguments of one call. It is 7!, which is
 /// every order of an object with seven members.
@@ -182,6 +182,7 @@ impl Importer {
         let result = match state {
             Call::Done(output) => Recorded::Output(output),
             Call::Failed(kind, message) => Recorded::Error(RecordedError {
+                exposure: Exposure::Whole,
                 kind,
                 message,
                 output: None,

@@ -360,8 +360,13 @@ fn guarded(target: Target, is_script: bool) -> Target {
 
 fn reply_of(outcome: Outcome) -> Reply {
     match outcome.into_result() {
-        Ok(output) if output.structured().is_some() => Reply::Json(output.text()),
-        Ok(output) => Reply::Text(output.text()),
+        Ok(output) => match output.structured_json() {
+            Some(json) if output.structured().is_some() || output.text() == json => {
+                Reply::Json(json)
+            }
+            // A server may send `null` to say that it has no structured content.
+            _ => Reply::Text(output.text()),
+        },
         Err(error) => Reply::Error {
             kind: to_value(&error.kind()).as_str().unwrap_or_default().into(),
             message: error.message().to_owned(),

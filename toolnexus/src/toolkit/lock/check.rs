@@ -97,9 +97,11 @@ impl Toolkit {
 }
 
 impl Contents {
+    /// Returns the definitions of the program's own tools, as far as a caller can use them.
     pub(super) fn own_definitions(&self) -> BTreeMap<String, Definition> {
         let tools = self.own_tools.iter();
         tools
+            .filter(|(_, tool)| !tool.spec().is_internal())
             .map(|(name, tool)| (name.clone(), definition_of(tool.spec())))
             .collect()
     }

@@ -4,7 +4,7 @@
 //! that has no shape is written as its escape, so that a diff shows every change and nothing else.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Write as _};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::support::files::{decode, read_bounded};
-use crate::support::ids::new_id;
 use crate::support::json::from_json;
 use crate::support::messages::escape_invisible;
 use crate::tool::Source;
@@ -121,18 +120,4 @@ impl LockFile {
         let json = serde_json::to_string_pretty(self).expect("JSON values serialise");
         escape_invisible(&json) + "\n"
     }
-}
-
-/// Replaces the file at `path`, so that neither a running gateway nor a crash finds half of it.
-pub(super) fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    // A symlink stays one.
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let temporary = path.with_extension(new_id());
-    let write = || {
-        let mut file = std::fs::File::create_new(&temporary)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        std::fs::rename(&temporary, &path)
-    };
-    write().inspect_err(|_| drop(std::fs::remove_file(&temporary)))
 }

@@ -1,12 +1,13 @@
 //! Records a toolkit's tools in its lock file.
 
+use super::file::{LockFile, MAX_FILE_BYTES};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::check::{compare_source, compare_tools};
-use super::file::{self, LockFile};
 use super::{Lock, LockSettings, NO_LOCK};
 use crate::support::error::Error;
+use crate::support::files;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::toolkit::{SourceState, Toolkit};
 
@@ -69,13 +70,13 @@ impl Toolkit {
             )));
         }
         // A file that cannot be read again would stop the next start.
-        if text.len() as u64 > file::MAX_FILE_BYTES || LockFile::parse(&text).is_err() {
+        if text.len() as u64 > MAX_FILE_BYTES || LockFile::parse(&text).is_err() {
             return Err(Error::setup(format!(
                 "the definitions are too large or nest too deeply, so {path} is not written; \
                  leave their source out with `lock.except`"
             )));
         }
-        file::replace(&written.path, &text)
+        files::replace(&written.path, &text)
             .map_err(|error| Error::setup(format!("cannot write {path}: {error}")))?;
 
         let lock = Lock {

@@ -201,7 +201,7 @@ impl Overrides {
     }
 
     /// Returns the name under which the tool that the program knows as `name` is served.
-    pub(super) fn new_name<'a>(&'a self, name: &'a str) -> &'a str {
+    pub(crate) fn new_name<'a>(&'a self, name: &'a str) -> &'a str {
         let change = self.0.get(name);
         change.and_then(|it| it.name.as_deref()).unwrap_or(name)
     }

@@ -166,16 +166,14 @@ impl Matcher {
         self.redact_members(&mut output.extra);
     }
 
-    pub(super) fn redact_error(&self, error: &mut ToolError) {
-        let mut message = error.message().to_owned();
+    pub(in crate::toolkit) fn redact_error(&self, error: &mut ToolError) {
         let mut cause = error
             .source()
             .map(|it| format!("{it:?}"))
             .unwrap_or_default();
-        if self.redact_message(&mut message) || self.redact_text(&mut cause) {
+        if error.redact_messages(|text| self.redact_message(text)) || self.redact_text(&mut cause) {
             // The cause is dropped, since that of a server is passed on to an MCP client.
-            let output = error.output().cloned();
-            *error = ToolError::of(error.kind(), message).with_output(output);
+            error.drop_source();
         }
         if let Some(output) = error.output_mut() {
             self.redact_output(output);

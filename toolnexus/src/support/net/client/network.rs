@@ -208,3 +208,73 @@ fn with_url(mut response: http::Response<reqwest::Body>, mut url: Url) -> Respon
     }
     response.into()
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::Router;
+    use axum::http::HeaderMap;
+    use axum::response::Redirect;
+    use axum::routing::get;
+
+    use super::*;
+    use crate::support::net::client;
+
+    async fn serve(router: Router) -> Url {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, router).into_future());
+        url.parse().unwrap()
+    }
+
+    fn request(url: Url) -> Request {
+        client::get(url, HeaderMap::new())
+    }
+
+    #[tokio::test]
+    async fn a_proxy_gets_the_whole_url_and_its_credentials() {
+        let echo = async |uri: Uri, headers: HeaderMap| {
+            format!("{uri} {:?}", headers[PROXY_AUTHORIZATION])
+        };
+        let mut proxy = serve(Router::new().fallback(echo)).await;
+        proxy.set_username("ann").unwrap();
+        proxy.set_password(Some("p@ss")).unwrap();
+        let http = HttpBuilder::default().proxy(&proxy).unwrap().build();
+
+        let response = http
+            .send(request("http://api.test/a?b".parse().unwrap()))
+            .await;
+
+        let text = response.unwrap().text().await.unwrap();
+        assert_eq!(text, r#"http://api.test/a?b "Basic YW5uOnBAc3M=""#);
+    }
+
+    #[tokio::test]
+    async fn a_response_has_the_url_that_a_redirect_has_led_to() {
+        let router = Router::new().route("/", get(Redirect::temporary("/new")));
+        let url = serve(router).await;
+        let staying = HttpBuilder::default().without_redirects().build();
+
+        let followed = Http::default().send(request(url.clone())).await.unwrap();
+        let stayed = staying.send(request(url.clone())).await.unwrap();
+
+        assert_eq!(followed.url().path(), "/new");
+        assert_eq!(stayed.status(), 307);
+        assert_eq!(*stayed.url(), url);
+    }
+
+    #[tokio::test]
+    async fn the_timeout_of_a_request_covers_the_body_of_its_response() {
+        let endless =
+            async || axum::body::Body::from_stream(stream::pending::<Result<Bytes, BoxError>>());
+        let url = serve(Router::new().fallback(endless)).await;
+        let http = Http::default();
+        let response = http
+            .send_within(Duration::from_secs(60), request(url))
+            .await;
+
+        tokio::time::pause();
+        let error = response.unwrap().bytes().await.unwrap_err();
+
+        assert!(client::describe(error).ends_with("timed out"));
+    }
+}

@@ -1,4 +1,4 @@
-//! The command line of a `serve!()` program.
+//! The commands that list and call tools, check the config and chat.
 
 use tempfile::TempDir;
 use toolnexus::{Value, json};
