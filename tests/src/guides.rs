@@ -12,6 +12,9 @@ mod durable {}
 #[doc = include_str!("../../docs/serving.md")]
 mod serving {}
 
+#[doc = include_str!("../../docs/programs.md")]
+mod programs {}
+
 #[doc = include_str!("../../docs/models.md")]
 mod models {}
 
