@@ -59,6 +59,19 @@ async fn other_paths_answer_as_they_do_without_the_routes() {
 }
 
 #[tokio::test]
+async fn the_limit_on_a_request_holds_for_a_route_that_reads_its_body() {
+    let mut limits = toolnexus::Limits::default();
+    limits.request_bytes = 1000;
+    let routes = Router::new().route("/echo", get(async |body: String| body));
+    let server = serve(mcp_and_a2a(builder().limits(limits)).public_routes(routes)).await;
+
+    for (length, status) in [(1000, 200), (1001, 413)] {
+        let request = request(&server, "/echo").body("x".repeat(length));
+        assert_eq!(status_and_text(request).await.0, status);
+    }
+}
+
+#[tokio::test]
 async fn a_fallback_needs_credentials_too() {
     let app = mcp_and_a2a(builder())
         .authenticate(tokens())

@@ -185,6 +185,9 @@ async fn the_entry_has_the_programs_own_flags_and_absolute_paths() {
         "-v",
         "--tags",
         "a,b",
+        // This is the flag's default.
+        "--folder",
+        project.join("notes"),
         "serve",
         "--store",
         format!("file:{}", project.join("data").display()),
@@ -343,6 +346,27 @@ async fn a_hosts_own_config_is_refused_as_this_programs() {
 
     assert_has(ended.stderr, &["would start itself"]);
     assert_eq!(home.read(CURSOR_FILE), "{}");
+}
+
+#[tokio::test]
+async fn a_config_that_does_not_exist_is_refused() {
+    let ended = Home::new()
+        .run(&["install", "cursor", "--config", "typo.json"])
+        .await;
+
+    assert_eq!(ended.status, 1);
+    assert_has(ended.stderr, &["there is no config typo.json"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_symlink_to_a_file_that_is_still_to_be_made_stays_one() {
+    let home = Home::new();
+    std::os::unix::fs::symlink("project/claude.json", home.path(".claude.json")).unwrap();
+
+    home.install("claude-code").await;
+
+    assert_has(home.read("project/claude.json"), &["--stdio"]);
 }
 
 #[tokio::test]

@@ -78,7 +78,7 @@ async fn the_options_of_an_endpoint_shape_its_requests() {
         (Style::Responses, "authorization", "Bearer k"),
     ] {
         let provider = Provider::start([says_ok()]).await;
-        let http_client = reqwest::Client::builder()
+        let http_client = Endpoint::http_client_builder()
             .no_proxy()
             .user_agent("mine")
             .build()
@@ -301,4 +301,19 @@ async fn the_phase_of_a_message_is_sent_back() {
     assert_eq!(input[1]["content"], "Adding.");
     assert_eq!(input[1]["phase"], "commentary");
     assert_eq!(input[2], call);
+}
+
+#[tokio::test]
+async fn a_given_client_without_tls_sends_its_proxy_nothing_that_is_meant_for_https() {
+    let proxy = Provider::start([says_ok()]).await;
+    let builder = Endpoint::http_client_builder().proxy(reqwest::Proxy::all(&proxy.url).unwrap());
+    let endpoint = Endpoint::at("https://model.test/v1", "m").http_client(builder.build().unwrap());
+
+    let toolkit = Toolkit::default();
+    let result = toolnexus::Client::with_provider(endpoint)
+        .run("hi", &toolkit)
+        .await;
+
+    crate::support::assert_has(result.unwrap_err(), &["has no TLS", "`rustls`"]);
+    assert!(proxy.bodies().is_empty());
 }

@@ -2,11 +2,11 @@
 
 use toolnexus::testing::a2a_client;
 use toolnexus::{
-    A2aProfile, Agent, App, Approval, FnTool, McpServer, State, TaskContext, ToolError, ToolSpec,
-    Toolkit, ToolkitBuilder, agent, json, tool,
+    A2aProfile, Agent, App, Approval, FnTool, State, TaskContext, ToolError, ToolSpec, Toolkit,
+    ToolkitBuilder, agent, json, tool,
 };
 
-use crate::support::{assert_has, names, suspended};
+use crate::support::{assert_has, closed_port, names, suspended};
 
 /// The state of the real tools, which no test provides.
 struct Bank(&'static str);
@@ -115,32 +115,18 @@ async fn a_fake_meets_the_approval_that_the_real_tool_would() {
 }
 
 #[tokio::test]
-async fn a_fake_stands_in_for_the_tool_of_a_server_that_is_not_there() {
-    let builder = Toolkit::builder().server(McpServer::local("bank", ["no-such-program"]));
-
-    let builder = builder.replace_tool(tool_saying("bank_pay", "fake"));
-    let outcome = builder
-        .build()
-        .await
-        .unwrap()
-        .execute("bank_pay", json!({}))
-        .await;
-
-    assert_eq!(outcome.text(), "fake");
-}
-
-#[tokio::test]
 async fn a_fake_that_replaces_nothing_fails_start_up() {
     fn plain() {}
     let builder = Toolkit::builder()
         .agent_of::<Shop>()
         .state(Bank("real"))
+        .peer(closed_port())
         .replace_tool(tool_saying("chrage", "fake"))
         .replace_function(charge, plain);
 
     let report = builder.build().await.unwrap_err();
 
-    let no_tool = "there is no tool `chrage` to replace; did you mean `charge`?";
+    let no_tool = "the program has no tool `chrage` to replace; did you mean `charge`?";
     assert_has(report, &[no_tool, "plain` has no `#[tool]`"]);
 }
 

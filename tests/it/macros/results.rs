@@ -222,6 +222,16 @@ async fn a_malformed_value_of_such_a_type_is_an_error_that_names_its_argument() 
     }
 }
 
+#[tokio::test]
+async fn the_error_for_a_malformed_date_shows_its_form() {
+    let mut arguments = invoice_arguments();
+    arguments["due"] = json!("01/02/2027");
+
+    let error = failure(tool_of(invoice).await.execute(arguments).await);
+
+    assert_has(error, &["argument `due`", "such as `2026-03-01`"]);
+}
+
 #[rustfmt::skip]
 #[derive(
     Debug, // This comment ends with a brace: }

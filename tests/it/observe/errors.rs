@@ -3,15 +3,16 @@
 use std::io;
 
 use anyhow::Context as _;
+use toolnexus::llm::ModelError;
 use toolnexus::testing::{ScriptedModel, Simulation, a2a_client};
 use toolnexus::{
-    A2aProfile, Agent, App, Client, Context, ErrorKind, Outcome, TaskContext, ToolError, Toolkit,
-    ToolkitBuilder, json, resource, tool,
+    A2aProfile, Agent, App, Client, Context, ErrorKind, HttpTool, Limits, Outcome, TaskContext,
+    ToolError, Toolkit, ToolkitBuilder, json, resource, tool,
 };
 
 use crate::cli::with_own_flags;
 use crate::mcp::{call, legacy, text_of};
-use crate::support::{Log, assert_has, listening, mcp_and_a2a, reply, serve, write};
+use crate::support::{Log, assert_has, listening, mcp_and_a2a, reply, serve, spawn, write};
 
 const SECRET: &str = "SELECT number FROM cards";
 
@@ -138,12 +139,14 @@ async fn a_model_reads_the_error_on_purpose_and_bad_arguments_but_not_the_cause(
 }
 
 #[resource(uri = "cards://all")]
-fn cards() -> io::Result<String> {
-    query().map(|()| String::new())
+async fn cards(cx: Context) -> anyhow::Result<()> {
+    let hold = cx.step("hold", async |_| anyhow::Ok(()));
+    hold.undo(async |()| query()).await?;
+    Ok(query()?)
 }
 
 #[tokio::test]
-async fn the_error_of_a_resource_is_masked() {
+async fn the_errors_of_a_resource_and_of_its_undo_are_masked() {
     let server = serve(mcp_and_a2a(masking().function(cards))).await;
 
     let (_, body) = reply(legacy(
@@ -154,6 +157,46 @@ async fn the_error_of_a_resource_is_masked() {
     .await;
 
     assert_masked(&body.to_string());
+    assert_has(body, &["the undo of the step `hold` failed"]);
+}
+
+#[tokio::test]
+async fn the_error_of_a_programs_own_provider_is_masked_for_an_agent_and_for_a_member() {
+    let client = || Client::with_provider(ScriptedModel::new().fail(ModelError::new(SECRET)));
+    let member = Agent::new("Clerk").client(client()).into_tool();
+    let profile = A2aProfile::new().agent(Agent::new("Desk").client(client()));
+    let app = App::new(masking().tool(member)).a2a(profile);
+    let service = app.build().await.unwrap();
+    let desk = a2a_client(&service, "/a2a/desk").await.unwrap();
+
+    let of_member = service
+        .toolkit()
+        .execute("clerk", json!({ "task": "hi" }))
+        .await;
+
+    assert_masked(&desk.send("hi").await.unwrap().text());
+    assert_masked(&of_member.text());
+}
+
+#[tokio::test]
+async fn a_limit_that_a_reply_has_passed_is_named() {
+    let api = spawn(axum::Router::new().fallback(async || "x".repeat(2000))).await;
+    let mut limits = Limits::default();
+    limits.message_bytes = 1000;
+    let builder = masking().limits(limits).http(HttpTool::new(
+        toolnexus::ToolSpec::new("page", ""),
+        "GET",
+        api,
+    ));
+
+    let outcome = builder
+        .build()
+        .await
+        .unwrap()
+        .execute("page", json!({}))
+        .await;
+
+    assert_has(outcome.text(), &["messageBytes"]);
 }
 
 async fn handle(task: TaskContext) -> anyhow::Result<String> {
@@ -253,8 +296,9 @@ async fn the_log_has_the_cause_of_each_failed_call_on_one_line() {
         ("refuse", "WARN", "out of stock"),
         ("explode", "WARN", "panicked: boom"),
         ("add", "INFO", "argument `a`"),
+        ("nothing", "INFO", "no such tool"),
     ] {
-        call(&url, tool, json!({})).await;
+        reply(legacy(&url, "tools/call", json!({ "name": tool }))).await;
 
         log.wait_for(&[level, &format!("the call of `{tool}` failed"), cause])
             .await;

@@ -4,11 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Json, Router};
-use toolnexus::a2a::TaskState;
-use toolnexus::{Message, Value, json};
+#[cfg(unix)]
+use toolnexus::a2a::{Message, TaskState};
+use toolnexus::{Value, json};
 
 use super::approvals::{by_manager, one_and_two};
 use super::gateway::{Gateway, config, text};
+#[cfg(unix)]
 use crate::a2a::task;
 use crate::stores::create_postgres;
 use crate::support::{assert_has, spawn, wait_until};

@@ -59,6 +59,7 @@ impl HandlerWorker {
         }
         if task.journal.tools().is_none() {
             task.journal.set_tools(Arc::new(task.tools().clone()));
+            task.tools().mask_undos(&task.journal);
         }
         let task = task.clone();
         let run = self.handler.run.clone();

@@ -177,7 +177,14 @@ impl Member {
             .on_output(cx.delegation.on_output.clone());
         let result = run.await.map_err(|error| match error.failure() {
             Failure::Store(error) => self.failed(store_failed(error)),
-            _ => self.failed(ToolError::from(error)),
+            _ => {
+                let mut error = ToolError::from(error);
+                toolkit.mask(
+                    &format!("the agent {}", quoted(&self.agent.name)),
+                    &mut error,
+                );
+                self.failed(error)
+            }
         })?;
         if let Status::Incomplete(limit) = result.status {
             return Err(self.failed(limit));

@@ -102,9 +102,10 @@ impl ToolkitBuilder {
     ///
     /// It reaches a tool that only one agent has, which [`tool`](Self::tool) does not. The real
     /// tool needs none of its state, and the fake keeps its schemas, its hints and its other
-    /// options. For the tool of a server, a peer or an API, the fake is simply added, and hides it.
+    /// options.
     ///
-    /// [`build`](Self::build) fails if no tool can have that name.
+    /// [`build`](Self::build) fails if the program itself has no tool of that name. To hide the
+    /// tool of a server, a peer or an API, add one of its name with `tool`.
     pub fn replace_tool(mut self, fake: impl Tool) -> Self {
         let name = fake.spec().name().to_owned();
         self.fakes.insert(name, Arc::new(fake));

@@ -250,29 +250,21 @@ impl Plan {
             names.extend(tool.spec().private_tools.iter().cloned());
         }
 
-        let sources = self.unstarted();
-        for (name, fake) in fakes.iter().filter(|(name, _)| !names.contains(name)) {
-            let added = if sources.iter().any(|it| name.starts_with(&it.prefix)) {
-                self.toolkit.insert(fake.clone())
-            } else {
-                let hint = did_you_mean(name, names.iter().map(String::as_str));
-                Err(format!(
-                    "there is no tool {} to replace{hint}",
-                    quoted(name)
-                ))
-            };
-            problems.extend(added.err().map(Problem::error));
+        for name in fakes.keys().filter(|name| !names.contains(name)) {
+            let mut hint = did_you_mean(name, names.iter().map(String::as_str));
+            if hint.is_empty() {
+                hint = "; to hide the tool of a server, a peer or an API, use `tool`".into();
+            }
+            problems.push(Problem::error(format!(
+                "the program has no tool {} to replace{hint}",
+                quoted(name)
+            )));
         }
         self.toolkit.set_fakes(fakes);
     }
 
-    #[cfg(not(feature = "client"))]
-    fn unstarted(&self) -> Vec<super::warnings::Unlisted> {
-        Vec::new()
-    }
-
     /// Returns each source that has yet to be started.
-    #[cfg(feature = "client")]
+    #[cfg(feature = "cli")]
     pub(crate) fn unstarted(&self) -> Vec<super::warnings::Unlisted> {
         let sources = &self.sources;
         let servers = (sources.servers.iter()).map(|it| (it.name.clone(), it.qualify("")));

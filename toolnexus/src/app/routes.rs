@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::Route;
@@ -29,6 +29,8 @@ impl App {
     /// A request passes the same checks as one for `/mcp`: its host, its credentials and the rate
     /// limit. A handler gets the caller by taking `axum::Extension<Caller>`. Access rules do not
     /// apply, since they name tools and agents.
+    ///
+    /// axum's extractors refuse a body over [`Limits::request_bytes`](crate::Limits::request_bytes).
     ///
     /// Keep clear of the app's own paths. A route at `/mcp`, or below that or `/a2a`, takes the
     /// place of the app's, and any other that overlaps one fails start-up.
@@ -86,8 +88,9 @@ impl Extras {
             .into_iter()
             .map(|it| it.layer(admitting.clone()));
         let public = (self.public_routes.into_iter()).map(|it| it.layer(checking_host.clone()));
+        let body_limit = DefaultBodyLimit::max(admission.limits.request_bytes);
 
-        for routes in private.chain(public) {
+        for routes in private.chain(public).map(|it| it.layer(body_limit)) {
             // axum has no way but a panic to say that two routes overlap. The router that comes
             // last keeps its answer for an unknown path, unless the other has a fallback.
             match catch_unwind(AssertUnwindSafe(|| routes.merge(router.clone()))) {

@@ -182,7 +182,8 @@ async fn execute(
             return Ok(SUCCESS);
         }
         Command::Install(install) => {
-            install::run(install, &common, parser()).map_err(Error::setup)?;
+            install::run(install, &common, &program.toolkit.configs, parser())
+                .map_err(Error::setup)?;
             return Ok(SUCCESS);
         }
         Command::WithApp(command) => command,

@@ -38,8 +38,8 @@ const ID_PREFIX: &str = "toolnexus.";
 /// toolnexus::serve!(args = flags.toolnexus, state = flags.name)
 /// ```
 ///
-/// `Parser` is the whole parser, so that `completions` and `install` know your flags too. The type
-/// is opaque, and asks nothing of clap but its major version, 4.
+/// `Parser` is the type whose `parse` you call, so that `completions` and `install` know your flags
+/// too. `Args` is opaque, and asks nothing of clap but its major version, 4.
 pub struct Args<Parser = Standalone> {
     invocation: Invocation,
     parser: PhantomData<fn() -> Parser>,

@@ -36,7 +36,12 @@ pub(crate) fn read_bounded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> 
 pub(crate) fn replace(path: &Path, text: &str) -> std::io::Result<()> {
     use std::io::Write as _;
 
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let path = match (path.canonicalize(), path.read_link()) {
+        (Ok(real), _) => real,
+        // The link's target is still to be made.
+        (Err(_), Ok(target)) => path.with_file_name("").join(target),
+        (Err(_), Err(_)) => path.to_owned(),
+    };
     let temporary = path.with_extension(super::ids::new_id());
     let write = || {
         let mut file = std::fs::File::create_new(&temporary)?;

@@ -104,12 +104,27 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Param<()> for T {
 
         let schema = binder.generator.subschema_for::<T>().to_value();
         let is_optional = absent::<T>().is_some();
+        let hint = schema["format"].as_str().and_then(format_hint);
         binder.add_argument(spec, schema, is_optional);
 
         Slot(Box::new(move |arguments, _| match &default {
             Some(default) if !arguments.has(name) => Ok(T::deserialize(default)?),
-            _ => arguments.take(name),
+            _ => arguments.take(name).map_err(|error| match hint {
+                Some(hint) => error.with_note(hint),
+                None => error,
+            }),
         }))
+    }
+}
+
+/// Says how a time is written. The parsers' own errors, such as "premature end of input", do not.
+fn format_hint(format: &str) -> Option<&'static str> {
+    match format {
+        "date" => Some("expected a date such as `2026-03-01`"),
+        "date-time" => Some("expected a time with its offset, such as `2026-03-01T12:00:00Z`"),
+        "partial-date-time" => Some("expected a time such as `2026-03-01T12:00:00`"),
+        "partial-time" => Some("expected a time of day such as `12:00:00`"),
+        _ => None,
     }
 }
 
@@ -266,8 +281,8 @@ impl<'a> Binder<'a> {
                     property[keyword] = bound.value;
                 }
                 None => self.problems.push(format!(
-                    "has `{}` on `{}`; `min` and `max` are for numbers, `min_len` and `max_len` \
-                     for strings and lists",
+                    "has `{}` on `{}`; `min` and `max` are for integers and floats, `min_len` and \
+                     `max_len` for strings and lists",
                     bound.kind, bound.argument
                 )),
             }

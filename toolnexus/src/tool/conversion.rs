@@ -1,8 +1,9 @@
 //! Converts other errors to a [`ToolError`], and finds out how much of each is meant for a caller.
 //!
 //! An error that was made for a caller may pass through `anyhow` or an enum of the program's on its
-//! way out of a tool. Such a wrapper hides its type, but not its source. So these errors name an
-//! [`Origin`] as their source.
+//! way out of a tool. It is then looked for at the end of the chain of sources. `anyhow` hides the
+//! type of its outermost error, but not of that one's source. So a `ToolError` within it has an
+//! [`Origin`] as its source.
 
 use std::any::type_name;
 use std::borrow::Cow;
@@ -10,15 +11,37 @@ use std::error::Error;
 
 use super::error::{Cause, Exposure};
 use super::{ErrorKind, ToolError, Unanswered};
+use crate::support::budget::Exhausted;
 use crate::support::error::PublicMessage;
 use crate::support::messages::join_causes;
 
-/// The last source of an error that has a kind.
+/// The kind of an error, and how much of it is for the caller.
 #[derive(Debug, thiserror::Error)]
 #[error("raised by toolnexus")]
 struct Origin {
     kind: ErrorKind,
     exposure: Exposure,
+}
+
+impl Origin {
+    /// Returns the origin of an error of this crate's that is worded for a caller.
+    fn of_own(error: &(dyn Error + 'static)) -> Option<Self> {
+        let is_limit = error.is::<Exhausted>();
+        #[cfg(feature = "client")]
+        let is_limit = is_limit || error.is::<crate::support::net::client::ReadError>();
+
+        let kind = match error.downcast_ref() {
+            Some(Unanswered::Declined { .. }) => ErrorKind::Declined,
+            Some(Unanswered::Expired { .. }) => ErrorKind::Expired,
+            Some(_) => ErrorKind::Failed,
+            None if is_limit => ErrorKind::Failed,
+            None => return None,
+        };
+        Some(Self {
+            kind,
+            exposure: Exposure::Whole,
+        })
+    }
 }
 
 impl<E: Into<Cause>> From<E> for ToolError {
@@ -33,6 +56,8 @@ impl<E: Into<Cause>> From<E> for ToolError {
         let mut chain: Vec<_> = std::iter::successors(Some(first), |&it| it.source()).collect();
         let origin = chain.pop_if(|last| last.is::<Origin>());
         let origin = origin.and_then(|origin| origin.downcast_ref::<Origin>());
+        let own = chain.last().and_then(|last| Origin::of_own(*last));
+        let origin = origin.or(own.as_ref());
 
         let exposure = match (origin.map(|origin| &origin.exposure), &chain[..]) {
             // What a wrapper has added is for the log.
@@ -57,23 +82,18 @@ fn is_text<E>() -> bool {
     strings.contains(&type_name::<E>())
 }
 
-impl Error for Unanswered {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        const fn origin(kind: ErrorKind) -> Origin {
-            Origin {
-                kind,
-                exposure: Exposure::Whole,
-            }
+impl ToolError {
+    /// Converts the error that a tool or a handler has returned. Since its type is known here, this
+    /// also finds an [`Unanswered`] that is the outermost error of `anyhow`.
+    pub(crate) fn returned<E: Into<Self> + 'static>(error: E) -> Self {
+        #[cfg(feature = "anyhow")]
+        if let Some(error) = (&error as &dyn std::any::Any).downcast_ref::<anyhow::Error>()
+            && error.source().is_none()
+            && let Some(unanswered) = error.downcast_ref::<Unanswered>()
+        {
+            return unanswered.clone().into();
         }
-        static DECLINED: Origin = origin(ErrorKind::Declined);
-        static EXPIRED: Origin = origin(ErrorKind::Expired);
-        static FAILED: Origin = origin(ErrorKind::Failed);
-
-        Some(match self {
-            Self::Declined { .. } => &DECLINED,
-            Self::Expired { .. } => &EXPIRED,
-            Self::Pending | Self::Unusable(_) => &FAILED,
-        })
+        error.into()
     }
 }
 

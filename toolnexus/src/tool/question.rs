@@ -3,7 +3,6 @@
 //! These methods do not await, so a tool that is not async can use them. A question's id is derived
 //! from its kind and its prompt, which is how a replay finds the answer.
 
-use std::fmt;
 use std::panic::Location;
 
 use schemars::JsonSchema;
@@ -276,12 +275,14 @@ fn parse_value<T: DeserializeOwned>(answer: &Answer) -> Result<T, String> {
 }
 
 /// The reason why a question has no usable answer. Pass it on with `?`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Unanswered {
     /// Nobody has answered yet. The call suspends, whatever the tool does with this error.
+    #[error("waiting for an answer")]
     Pending,
     /// The person declined.
+    #[error("declined: {prompt}{}", in_parentheses(.reason.as_deref(), .by.as_deref()))]
     #[non_exhaustive]
     Declined {
         /// The prompt of the question.
@@ -293,27 +294,15 @@ pub enum Unanswered {
     },
     /// Several answers in a row did not fit, too many questions are open, or the question was asked
     /// within the body of a step.
+    #[error("{0}")]
     Unusable(String),
     /// No answer came in time.
+    #[error("expired with no answer: {prompt}")]
     #[non_exhaustive]
     Expired {
         /// The prompt of the question.
         prompt: String,
     },
-}
-
-impl fmt::Display for Unanswered {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Pending => f.write_str("waiting for an answer"),
-            Self::Declined { prompt, reason, by } => {
-                let details = in_parentheses(reason.as_deref(), by.as_deref());
-                write!(f, "declined: {prompt}{details}")
-            }
-            Self::Unusable(cause) => f.write_str(cause),
-            Self::Expired { prompt } => write!(f, "expired with no answer: {prompt}"),
-        }
-    }
 }
 
 fn in_parentheses(reason: Option<&str>, by: Option<&str>) -> String {

@@ -184,6 +184,32 @@ impl<T, E> Fallible<T, E> {
     }
 }
 
+#[cfg(feature = "anyhow")]
+impl<T> Probe<anyhow::Result<T>> {
+    /// Returns the shape of the probed type. Method resolution selects this before any trait.
+    pub fn shape(&self) -> WithAnyhow<T> {
+        WithAnyhow(PhantomData)
+    }
+}
+
+/// The shape of a return type that is an `anyhow::Result`, whose error needs a closer look.
+#[cfg(feature = "anyhow")]
+pub struct WithAnyhow<T>(PhantomData<fn() -> T>);
+
+#[cfg(feature = "anyhow")]
+impl<T> WithAnyhow<T> {
+    /// Returns the schema and the conversion.
+    pub fn returns(self) -> Returns<anyhow::Result<T>>
+    where
+        T: IntoOutput,
+    {
+        Returns {
+            schema: T::output_schema,
+            convert: |result, has_schema| convert(result.map_err(ToolError::returned)?, has_schema),
+        }
+    }
+}
+
 /// The shape of a return type that is not a `Result`.
 pub struct Plain<T>(PhantomData<fn() -> T>);
 

@@ -194,6 +194,7 @@ impl Toolkit {
         if !cx.journal.is_running() {
             let journal_bytes = self.shared.settings.limits.journal_bytes;
             cx.journal.log().set_limit(journal_bytes);
+            self.mask_undos(&cx.journal);
             match spec.source() {
                 Source::Native => cx.journal.set_tools(Arc::new(self.for_program())),
                 // With these, a script's waiting calls can be cancelled without replaying it.
@@ -392,10 +393,6 @@ impl dyn Tool {
 impl Tools for Toolkit {
     fn has(&self, name: &str) -> bool {
         self.get(&self.served_name(name)).is_some()
-    }
-
-    fn mask(&self, what: &str, error: &mut ToolError) {
-        Self::mask(self, what, error);
     }
 
     fn target(&self, name: &str) -> Target {

@@ -51,6 +51,7 @@ impl Toolkit {
         cx: Context,
     ) -> Outcome {
         let cx = cx.for_new_call(&arguments);
+        self.mask_undos(&cx.journal);
         let arguments = Given::Parsed(arguments);
         let report = CallReport::start(self, Subject::of(primitive, name_or_uri), &arguments, &cx);
         let account = cx.caller().account_name();

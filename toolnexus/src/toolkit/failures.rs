@@ -4,6 +4,7 @@ use super::Toolkit;
 use crate::auth::Caller;
 use crate::support::ids::new_id;
 use crate::support::messages::{clip, quoted};
+use crate::tool::journal::Journal;
 use crate::tool::{ErrorKind, Outcome, ToolError};
 
 /// How much of a cause is logged. The error result of a server may be of any size.
@@ -30,6 +31,14 @@ impl Toolkit {
                 matcher.redact_error(error);
             }
             self.log_and_mask(what, self.caller.as_ref(), error);
+        }
+    }
+
+    /// Has the errors of the undos in `journal` masked, if they should be.
+    pub(crate) fn mask_undos(&self, journal: &Journal) {
+        if self.settings().masks_errors {
+            let toolkit = self.without_task();
+            journal.mask_undos_with(move |what, error| toolkit.mask(what, error));
         }
     }
 

@@ -8,7 +8,7 @@ use super::metrics::outcome_name;
 use super::resources::{List, Primitive};
 use super::{AuditEvent, Metric, Toolkit};
 use crate::auth::Caller;
-use crate::support::messages::clip;
+use crate::support::messages::{clip, quoted};
 use crate::tool::journal::Waits;
 use crate::tool::{Context, Given, Outcome, ToolSpec};
 
@@ -224,6 +224,11 @@ impl Toolkit {
     /// Reports that `caller` has asked for something that its view does not have.
     pub(super) fn report_refusal(&self, missing: Missing, name: &str, caller: &Caller) {
         self.metrics().record(missing.metric());
+        tracing::info!(
+            caller = caller.name(),
+            "the call of {} failed: the caller has no such tool, resource or prompt",
+            quoted(name)
+        );
         if let Some(audit) = &self.audit {
             let name = clip(name, missing.max_name_chars());
             audit.emit(&AuditEvent::new(

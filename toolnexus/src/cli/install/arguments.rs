@@ -2,21 +2,24 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
+use std::path::Path;
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args as _, ValueHint};
 
 use crate::cli::args::Install;
 use crate::cli::parse::field_of;
+use crate::cli::terminal;
 use crate::tasks::store::Location;
 
 /// Returns the arguments of this process, with `serve --stdio` in place of `install` and its own
 /// flags. Paths become absolute, since a host starts its servers in a folder of its own choice.
 pub(super) fn for_host(mut parser: clap::Command) -> Result<Vec<String>, String> {
     let matches = parser.try_get_matches_from_mut(std::env::args_os());
-    let matches = matches.map_err(
-        |_| "`install` cannot read this program's own flags; flatten `toolnexus::Args<Self>`",
-    )?;
+    let matches = matches.map_err(|_| {
+        "`install` cannot read this program's own flags; \
+         flatten `toolnexus::Args<P>`, where `P` is the type whose `parse` you call"
+    })?;
     let of_install = Install::augment_args(clap::Command::new(""));
     let is_of_install = |arg: &Arg| {
         (of_install.get_arguments()).any(|it| field_of(arg) == Some(it.get_id().as_str()))
@@ -50,11 +53,22 @@ fn words_of(arg: &Arg, matches: &ArgMatches) -> Result<Vec<String>, String> {
     let Ok(Some(occurrences)) = matches.try_get_raw_occurrences(id) else {
         return Ok(Vec::new());
     };
-    if matches.value_source(id) != Some(ValueSource::CommandLine) {
-        return Ok(Vec::new());
-    }
     let long = arg.get_long().map(|long| format!("--{long}"));
     let flag = long.or(arg.get_short().map(|short| format!("-{short}")));
+    match matches.value_source(id) {
+        Some(ValueSource::CommandLine) => {}
+        // Such a default would mean another file to the host.
+        Some(ValueSource::DefaultValue)
+            if is_path(arg) && occurrences.clone().flatten().all(is_relative) => {}
+        Some(ValueSource::EnvVariable) => {
+            let name = flag.as_deref().unwrap_or(id);
+            terminal::note(format_args!(
+                "note: the entry has only flags, and not the variable of `{name}`"
+            ));
+            return Ok(Vec::new());
+        }
+        _ => return Ok(Vec::new()),
+    }
 
     let mut words = Vec::new();
     for occurrence in occurrences {
@@ -91,10 +105,20 @@ fn portable(arg: &Arg, value: &OsStr) -> Result<String, String> {
     {
         return Ok(format!("{scheme}:{}", absolute(path)?));
     }
-    match arg.get_value_hint() {
-        ValueHint::AnyPath | ValueHint::FilePath | ValueHint::DirPath => absolute(&value),
-        _ => Ok(value),
+    if is_path(arg) && is_relative(value.as_ref()) {
+        return absolute(&value);
     }
+    Ok(value)
+}
+
+fn is_path(arg: &Arg) -> bool {
+    let paths = [ValueHint::AnyPath, ValueHint::FilePath, ValueHint::DirPath];
+    paths.contains(&arg.get_value_hint())
+}
+
+/// Whether `path` starts from the working directory. By custom, `-` is no file at all.
+fn is_relative(path: &OsStr) -> bool {
+    Path::new(path).is_relative() && !path.is_empty() && path != "-"
 }
 
 pub(super) fn text_of(word: &OsStr) -> Result<String, String> {

@@ -12,11 +12,21 @@ use edit::Entry;
 
 use super::args::{Common, DEFAULT_CONFIG, Host, Install};
 use super::{parse, terminal, variables};
-use crate::config::MAX_FILE_BYTES;
+use crate::config::{Config, MAX_FILE_BYTES};
 use crate::support::files::{decode, read_bounded, replace};
 use crate::support::names::sanitize;
 
-pub(super) fn run(install: Install, common: &Common, parser: clap::Command) -> Result<(), String> {
+/// `in_code` has the configs that the program names itself.
+pub(super) fn run(
+    install: Install,
+    common: &Common,
+    in_code: &[Config],
+    parser: clap::Command,
+) -> Result<(), String> {
+    if let Some(missing) = common.config.iter().find(|file| !file.exists()) {
+        return Err(format!("there is no config {}", missing.display()));
+    }
+
     let host = install.host;
     let program = std::env::current_exe()
         .map_err(|error| format!("cannot find this program's own path: {error}"))?;
@@ -26,7 +36,7 @@ pub(super) fn run(install: Install, common: &Common, parser: clap::Command) -> R
         command: arguments::text_of(program.as_os_str())?,
         arguments: arguments::for_host(parser)?,
     };
-    note_what_is_left_out(common);
+    note_what_is_left_out(common, in_code);
 
     if install.print {
         terminal::print(entry.add_to("", host)?.trim_end());
@@ -44,7 +54,9 @@ pub(super) fn run(install: Install, common: &Common, parser: clap::Command) -> R
     let name = &entry.name;
     let file = file.display();
     terminal::note(if is_changed {
-        format!("wrote `{name}` to {file}; restart {}", host.title())
+        let arguments = entry.arguments.join(" ");
+        let host = host.title();
+        format!("wrote `{name}` to {file}, with the arguments `{arguments}`; restart {host}")
     } else {
         format!("{file} has `{name}` already")
     });
@@ -52,13 +64,20 @@ pub(super) fn run(install: Install, common: &Common, parser: clap::Command) -> R
 }
 
 /// Points out the settings that this process has, and that the host's will not.
-fn note_what_is_left_out(common: &Common) {
+fn note_what_is_left_out(common: &Common, in_code: &[Config]) {
     for name in variables::set_for(&parse::definitions()) {
         terminal::note(format_args!(
             "note: the entry has only flags, and not the variable {name}"
         ));
     }
-    if common.config.is_empty() && Path::new(DEFAULT_CONFIG).exists() {
+    let files = in_code.iter().filter_map(Config::path);
+    for file in files.filter(|file| file.is_relative()) {
+        terminal::note(format_args!(
+            "note: this program looks for {} in the folder in which the host starts it",
+            file.display()
+        ));
+    }
+    if common.config.is_empty() && in_code.is_empty() && Path::new(DEFAULT_CONFIG).exists() {
         terminal::note(format_args!(
             "note: the entry loads ./{DEFAULT_CONFIG} only if you add `--config {DEFAULT_CONFIG}`"
         ));

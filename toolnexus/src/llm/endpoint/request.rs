@@ -109,11 +109,14 @@ impl Endpoint {
 
     /// The HTTP client, which is built on first use.
     pub(crate) fn client(&self) -> Result<&Http, String> {
+        let url = self.expanded_url()?;
         if let Some(http) = self.http.get() {
+            if matches!(http, Http::Given(_)) {
+                client::given::check_reaches(url)?;
+            }
             return Ok(http);
         }
 
-        self.expanded_url()?;
         let mut builder = HttpBuilder::default();
         if let Some(pem) = &self.root_certificates {
             builder = builder

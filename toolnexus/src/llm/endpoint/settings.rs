@@ -13,7 +13,7 @@ use url::Url;
 use super::draft::Options;
 use super::{Profile, ReasoningEffort};
 use crate::support::limits::Limits;
-use crate::support::net::client::Http;
+use crate::support::net::client::{Http, given};
 use crate::support::vars::Vars;
 
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
@@ -205,12 +205,19 @@ impl Endpoint {
     /// Sends requests through `client`, with its proxy, certificates and redirect policy. It
     /// replaces [`proxy`](Self::proxy) and [`root_certificates`](Self::root_certificates).
     ///
-    /// toolnexus turns on none of reqwest's features for TLS, so `https` needs one of yours.
+    /// toolnexus turns on none of reqwest's features for TLS. For `https`, turn one on in your own
+    /// dependency on reqwest. Without one, each request fails and says so.
     pub fn http_client(self, client: reqwest::Client) -> Self {
         Self {
             http: Http::Given(client).into(),
             ..self
         }
+    }
+
+    /// Returns a builder with this crate's TLS and redirect settings, from which to build a client
+    /// for [`http_client`](Self::http_client). With it, `rustls-no-provider` is enough for `https`.
+    pub fn http_client_builder() -> reqwest::ClientBuilder {
+        given::builder()
     }
 }
 

@@ -277,7 +277,11 @@ impl TaskContext {
         let failing_reply = Mutex::new(None);
         let guarded = async {
             let reply = match AssertUnwindSafe(work).catch_unwind().await {
-                Ok(result) => result?,
+                Ok(Ok(reply)) => reply,
+                Ok(Err(mut error)) => {
+                    self.mask(&mut error);
+                    return Err(error);
+                }
                 Err(panic) => return Err(self.panicked(panic_message(&*panic))),
             };
             let Some(reason) = reply.failure().map(Message::text) else {

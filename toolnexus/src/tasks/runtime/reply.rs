@@ -279,7 +279,7 @@ impl<T: IntoReply, E: Into<ToolError> + Send + 'static> IntoReply for Result<T, 
     fn into_reply(self) -> Reply {
         match self {
             Ok(value) => value.into_reply(),
-            Err(error) => Reply::of_error(&error.into()),
+            Err(error) => Reply::of_error(&ToolError::returned(error)),
         }
     }
 }

@@ -21,6 +21,8 @@ use super::{Callee, Journal, Participant, Tools, Undo, Waits};
 use crate::support::ids::fingerprint;
 use crate::tool::{ToolError, Unanswered};
 
+type Mask = dyn Fn(&str, &mut ToolError) + Send + Sync;
+
 /// The length of the hash of the site at which a question is asked.
 const SITE_HASH_BYTES: usize = 8;
 
@@ -48,6 +50,8 @@ pub(super) struct Run {
     pub(super) is_durable: bool,
     /// The tools that the call may call in turn.
     pub(super) tools: Option<Arc<dyn Tools>>,
+    /// Masks the error of an undo, given the words that name that undo.
+    pub(super) mask: Option<Arc<Mask>>,
 
     // Matching this run against earlier ones.
     /// How many operations of each name this run has reached.

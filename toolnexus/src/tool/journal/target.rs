@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::Journal;
-use crate::tool::{Context, Outcome, ToolError, ToolSpec};
+use crate::tool::{Context, Outcome, ToolSpec};
 
 /// A function that makes a call with the given arguments and context.
 pub(crate) type Callee = Arc<dyn Fn(Value, Context) -> BoxFuture<'static, Outcome> + Send + Sync>;
@@ -18,9 +18,6 @@ pub(crate) trait Tools: Send + Sync {
     /// Returns the target for the tool `name`. If there is no such tool, calling the target fails
     /// with the error that says so.
     fn target(&self, name: &str) -> Target;
-
-    /// Masks the error of `what`, if the toolkit masks errors and it is not meant for the caller.
-    fn mask(&self, what: &str, error: &mut ToolError);
 }
 
 /// A tool or a run of a model that can be called as a nested call.

@@ -5,6 +5,7 @@
 //! begins no new work on the way.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
@@ -156,10 +157,19 @@ impl Journal {
         }
     }
 
+    /// Has `mask` change the error of each undo before that becomes a note for the caller.
+    pub(crate) fn mask_undos_with(
+        &self,
+        mask: impl Fn(&str, &mut ToolError) + Send + Sync + 'static,
+    ) {
+        self.run().mask = Some(Arc::new(mask));
+    }
+
     /// Returns the error of the undo of `step` as the caller may see it.
     fn masked(&self, step: &str, mut error: ToolError) -> ToolError {
-        if let Some(tools) = self.tools() {
-            tools.mask(
+        let mask = self.run().mask.clone();
+        if let Some(mask) = mask {
+            mask(
                 &format!("the undo of the step {}", quoted(step)),
                 &mut error,
             );

@@ -122,7 +122,7 @@ pub(super) fn replace_uri(contents: &mut Value, remote_uri: &Value, uri: &str) {
 
 /// Converts a tool's output to the `contents` of the result of `resources/read`.
 pub(super) fn contents(primitive: &Primitive, uri: &str, output: &Output) -> Value {
-    let default_type = if output.structured().is_some() {
+    let default_type = if output.structured().is_some_and(|value| !value.is_string()) {
         "application/json"
     } else {
         "text/plain"

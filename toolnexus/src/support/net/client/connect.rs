@@ -24,7 +24,7 @@ use super::tls;
 use crate::support::net::hosts::is_loopback;
 
 /// The time for the lookup of a name, the connection, a proxy's tunnel and the handshake of TLS.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection whose peer has vanished is found within this many probes.
 const KEEPALIVE_PROBES: u32 = 3;
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);

@@ -11,6 +11,7 @@
 mod body;
 mod connect;
 mod errors;
+pub(crate) mod given;
 mod network;
 mod secrets;
 mod tls;

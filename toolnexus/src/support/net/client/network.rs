@@ -25,13 +25,13 @@ use super::connect::{Connector, Lookup, Proxy, Stream, is_https, system_lookup};
 use super::{Http, SendError, timed_out, tls};
 use crate::support::net::next_stage;
 
-const MAX_REDIRECTS: usize = 5;
+pub(super) const MAX_REDIRECTS: usize = 5;
 /// This is below the five seconds after which Node and uvicorn close an idle connection.
-const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+pub(super) const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A reply in gzip or deflate is decoded, but none is asked for, since a proxy that compresses an
 /// event stream also holds its events back.
-static DEFAULT_HEADERS: [(HeaderName, HeaderValue); 3] = [
+pub(super) static DEFAULT_HEADERS: [(HeaderName, HeaderValue); 3] = [
     (ACCEPT, HeaderValue::from_static("*/*")),
     (ACCEPT_ENCODING, HeaderValue::from_static("identity")),
     (
