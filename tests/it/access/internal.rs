@@ -7,7 +7,8 @@ use toolnexus::{
     TaskContext, ToolError, Toolkit, ToolkitBuilder, a2a, agent, json, tool,
 };
 
-use crate::support::{assert_has, mcp_and_a2a, names, tokens};
+use crate::cli::with_own_flags;
+use crate::support::{assert_has, mcp_and_a2a, names, run, tokens, write};
 
 #[tool(internal)]
 async fn charge(cx: Context) -> String {
@@ -153,4 +154,51 @@ async fn an_approval_rule_holds_for_it_across_a_restart() {
     let task = simulation.answer(&task.id, answer).await.unwrap();
 
     assert_eq!(task.text(), "charged someone");
+}
+
+#[tokio::test]
+async fn it_is_no_part_of_the_contract_in_the_lock_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("toolnexus.lock");
+    let toolkit = builder().lock(&path).build().await.unwrap();
+
+    toolkit.write_lock().unwrap();
+
+    let lock = std::fs::read_to_string(path).unwrap();
+    assert!(
+        lock.contains("forward") && !lock.contains("charge"),
+        "{lock}"
+    );
+}
+
+#[tokio::test]
+async fn check_warns_if_no_agent_names_it_or_a_rule_does_but_lets_an_approval_name_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = json!({
+        "auth": { "tokens": { "ann": "a-long-enough-token-for-ann" } },
+        "access": [{ "callers": ["ann"], "tools": ["stray"] }],
+        "approval": { "tools": ["stray"] },
+    });
+    write(
+        folder.path(),
+        "mcp.json",
+        json!({ "toolnexus": settings }).to_string(),
+    );
+
+    let report = run(
+        &mut with_own_flags(folder.path(), &["check", "--offline"]),
+        "",
+    )
+    .await;
+
+    let warnings = [
+        "`stray` is internal, and no agent names it",
+        "an access rule names `stray`, but",
+    ];
+    assert_has(&report.stdout, &warnings);
+    assert!(
+        !report.stdout.contains("`approval.tools`"),
+        "{}",
+        report.stdout
+    );
 }

@@ -30,7 +30,7 @@ impl App {
     /// limit. A handler gets the caller by taking `axum::Extension<Caller>`. Access rules do not
     /// apply, since they name tools and agents.
     ///
-    /// axum's extractors refuse a body over [`Limits::request_bytes`](crate::Limits::request_bytes).
+    /// axum's extractors refuse a body over [`request_bytes`](crate::Limits::request_bytes).
     ///
     /// Keep clear of the app's own paths. A route at `/mcp`, or below that or `/a2a`, takes the
     /// place of the app's, and any other that overlaps one fails start-up.
