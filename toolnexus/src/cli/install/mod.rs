@@ -16,7 +16,7 @@ use crate::config::{Config, MAX_FILE_BYTES};
 use crate::support::files::{decode, read_bounded, replace};
 use crate::support::names::sanitize;
 
-/// `in_code` has the configs that the program names itself.
+/// Writes or prints the entry. `in_code` has the configs that the program names itself.
 pub(super) fn run(
     install: Install,
     common: &Common,
@@ -90,11 +90,8 @@ fn check_is_not_served(file: &Path, common: &Common) -> Result<(), String> {
         config.is_ok_and(|config| file.canonicalize().is_ok_and(|file| file == config))
     };
     if common.config.iter().any(is_file) {
-        return Err(
-            "`--config` names it too, so this program would start itself without end; \
-                    copy its servers to another file"
-                .into(),
-        );
+        let cause = "`--config` names it too, so this program would start itself without end";
+        return Err(format!("{cause}; copy its servers to another file"));
     }
     Ok(())
 }
