@@ -75,12 +75,7 @@ fn make_function(tool: &Tool) -> TokenStream {
     let context_check = tool.durable.as_ref().map(|key| require_context(tool, key));
     let spec = spec(tool);
     let returns = returns(tool);
-    let is_structured = local("is_structured");
-    // Only the result of a tool has a schema.
-    let has_schema = match tool.kind {
-        Kind::Tool => quote!(#returns.has_schema()),
-        Kind::Resource | Kind::Prompt => quote!(false),
-    };
+    let has_schema = local("_has_schema");
     let start_call = start_call(tool, &call_arguments, &returns);
     let made_type = match tool.kind {
         Kind::Tool => quote!(FnTool),
@@ -96,8 +91,7 @@ fn make_function(tool: &Tool) -> TokenStream {
             #context_check
             #(#declarations)*
             #find_receiver
-            let #is_structured = #has_schema;
-            let #made = #binder.finish(#spec, #returns, move |#arguments, #cx| {
+            let #made = #binder.finish(#spec, #returns, move |#arguments, #cx, #has_schema| {
                 #(let #slots = #slots.take(#arguments, #cx)?;)*
                 #clone_receiver
                 ::core::result::Result::Ok(#start_call)
@@ -125,7 +119,11 @@ fn returns(tool: &Tool) -> TokenStream {
 fn start_call(tool: &Tool, arguments: &TokenStream, returns: &TokenStream) -> TokenStream {
     let function = function_path(tool);
     let call = quote!(#function(#arguments));
-    let is_structured = local("is_structured");
+    // Only the result of a tool is published with its schema.
+    let is_structured = match tool.kind {
+        Kind::Tool => local("_has_schema").to_token_stream(),
+        Kind::Resource | Kind::Prompt => quote!(false),
+    };
     let span = tool.signature.ident.span();
     if tool.signature.asyncness.is_some() {
         quote_spanned! {span=>

@@ -99,16 +99,15 @@ impl ToolkitBuilder {
             }
         }
         add_skills(&toolkit, self.skills, &self.skill_folders, problems);
+        add_fakes(&toolkit, self.fakes, self.private_tools, problems);
 
-        let plan = Plan {
+        Plan {
             toolkit,
             #[cfg(feature = "client")]
             sources: self.sources,
             interrupt: self.interrupt,
             owns_toolkit: true,
-        };
-        plan.add_fakes(self.fakes, self.private_tools, problems);
-        plan
+        }
     }
 
     /// Reads the configs, and adds their sources, tools and settings to this builder.
@@ -165,6 +164,29 @@ impl ToolkitBuilder {
     fn read_configs(&mut self, _: &mut Vec<Problem>) -> AppInputs {
         AppInputs::default()
     }
+}
+
+/// Has each fake replace its tool. `names` are those of the tools that only agents have.
+fn add_fakes(toolkit: &Toolkit, fakes: Fakes, mut names: Vec<String>, problems: &mut Vec<Problem>) {
+    if fakes.is_empty() {
+        return;
+    }
+    for tool in toolkit.own_tools() {
+        names.push(tool.spec().name().to_owned());
+        names.extend(tool.spec().private_tools.iter().cloned());
+    }
+
+    for name in fakes.keys().filter(|name| !names.contains(name)) {
+        let mut hint = did_you_mean(name, names.iter().map(String::as_str));
+        if hint.is_empty() {
+            hint = "; to hide the tool of a server, a peer or an API, use `tool`".into();
+        }
+        problems.push(Problem::error(format!(
+            "the program has no tool {} to replace{hint}",
+            quoted(name)
+        )));
+    }
+    toolkit.set_fakes(fakes);
 }
 
 /// Adds the skills that were given as values, and then those in `folders`.
@@ -238,29 +260,6 @@ impl Plan {
     #[cfg(not(feature = "client"))]
     pub(super) fn served_peers(&self) -> Vec<(String, String)> {
         Vec::new()
-    }
-
-    /// Has each fake replace its tool. `names` are those of the tools that only agents have.
-    fn add_fakes(&self, fakes: Fakes, mut names: Vec<String>, problems: &mut Vec<Problem>) {
-        if fakes.is_empty() {
-            return;
-        }
-        for tool in self.toolkit.own_tools() {
-            names.push(tool.spec().name().to_owned());
-            names.extend(tool.spec().private_tools.iter().cloned());
-        }
-
-        for name in fakes.keys().filter(|name| !names.contains(name)) {
-            let mut hint = did_you_mean(name, names.iter().map(String::as_str));
-            if hint.is_empty() {
-                hint = "; to hide the tool of a server, a peer or an API, use `tool`".into();
-            }
-            problems.push(Problem::error(format!(
-                "the program has no tool {} to replace{hint}",
-                quoted(name)
-            )));
-        }
-        self.toolkit.set_fakes(fakes);
     }
 
     /// Returns each source that has yet to be started.

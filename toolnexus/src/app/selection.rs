@@ -249,8 +249,9 @@ impl Installer<'_> {
     /// Reports a tool in the toolkit that has the `name` of one of an agent's own. It looks like a
     /// replacement, but the agent would run the real one.
     fn report_namesake(&mut self, agent_entry: &Entry, name: &str) {
-        let selected = self.selection.sorted_entries(self.registry);
-        let is_selected = (selected.iter()).any(|it| it.kind() == "tool" && it.name == name);
+        let is_selected = self.registry.iter().any(|(id, entry)| {
+            entry.kind() == "tool" && entry.name == name && self.selection.includes(*id)
+        });
         if is_selected || self.selection.given_names.iter().any(|it| it == name) {
             let complaint = format!(
                 "has its own tool `{name}`, and would not run the other of that name; \

@@ -15,7 +15,7 @@ fn name_for(arg: &Arg) -> Option<String> {
 }
 
 /// Returns the value of a variable. An empty one counts as unset.
-fn read(name: &str) -> Option<OsString> {
+pub(super) fn read(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Number;
 
 use crate::support::messages::quoted;
-use crate::support::vars::{Vars, has_variable};
+use crate::support::vars::Vars;
 
 /// Returns `text` with its variables expanded. A number is no secret, whatever its variable's name.
 pub(super) fn expand(text: &str, vars: &Vars) -> Result<String, String> {
@@ -15,11 +15,8 @@ pub(super) fn expand(text: &str, vars: &Vars) -> Result<String, String> {
     }
 }
 
-/// Returns the number that the variable in `text` gives, or `None` if there is no variable.
-pub(super) fn of_variable(text: &str, vars: &Vars) -> Option<Result<Number, String>> {
-    let parse = |expanded: String| {
-        let not_a_number = |_| format!("{} does not give a number", quoted(text));
-        expanded.parse().map_err(not_a_number)
-    };
-    has_variable(text).then(|| expand(text, vars).and_then(parse))
+/// Returns the number that the variables in `text` give.
+pub(super) fn parse(text: &str, vars: &Vars) -> Result<Number, String> {
+    let number = expand(text, vars)?.parse();
+    number.map_err(|_| format!("{} does not give a number", quoted(text)))
 }

@@ -82,8 +82,12 @@ pub(crate) fn clip(text: &str, max: usize) -> Cow<'_, str> {
 /// Puts untrusted text in backticks for a message or a log line. The text is truncated, and its
 /// control characters become spaces.
 pub(crate) fn quoted(text: &str) -> String {
-    let text = clip(text, MAX_QUOTED_CHARS).replace(char::is_control, " ");
-    format!("`{text}`")
+    format!("`{}`", one_line(text, MAX_QUOTED_CHARS))
+}
+
+/// Truncates untrusted text to `max` characters, and turns its control characters into spaces.
+pub(crate) fn one_line(text: &str, max: usize) -> String {
+    clip(text, max).replace(char::is_control, " ")
 }
 
 /// Whether a character has no shape, or changes the direction in which the text around it is shown.

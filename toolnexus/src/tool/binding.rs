@@ -291,13 +291,20 @@ impl<'a> Binder<'a> {
     }
 
     /// Completes the tool. `start` takes the parameters from their slots and calls the function.
+    /// It is also told whether the result has a schema.
     pub fn finish<R>(
         &mut self,
         spec: ToolSpec,
         returns: Returns<R>,
-        start: impl Fn(&Values<'_>, &Context) -> Result<Running, ToolError> + Send + Sync + 'static,
+        start: impl Fn(&Values<'_>, &Context, bool) -> Result<Running, ToolError>
+        + Send
+        + Sync
+        + 'static,
     ) -> FnTool {
-        self.finish_erased(spec, (returns.schema)(), Box::new(start))
+        let output = (returns.schema)();
+        let has_schema = output.is_some();
+        let start = move |arguments: &Values<'_>, cx: &Context| start(arguments, cx, has_schema);
+        self.finish_erased(spec, output, Box::new(start))
     }
 
     /// The part of [`finish`](Self::finish) that is compiled once, and not for each tool.

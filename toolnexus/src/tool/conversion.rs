@@ -87,14 +87,21 @@ impl ToolError {
     /// also finds an [`Unanswered`] that is the outermost error of `anyhow`.
     pub(crate) fn returned<E: Into<Self> + 'static>(error: E) -> Self {
         #[cfg(feature = "anyhow")]
-        if let Some(error) = (&error as &dyn std::any::Any).downcast_ref::<anyhow::Error>()
-            && error.source().is_none()
-            && let Some(unanswered) = error.downcast_ref::<Unanswered>()
-        {
+        if let Some(unanswered) = unanswered_in_anyhow(&error) {
             return unanswered.clone().into();
         }
         error.into()
     }
+}
+
+/// Returns the [`Unanswered`] in `error`, if that is an `anyhow::Error` with nothing else in it.
+#[cfg(feature = "anyhow")]
+fn unanswered_in_anyhow(error: &dyn std::any::Any) -> Option<&Unanswered> {
+    let error: &anyhow::Error = error.downcast_ref()?;
+    if error.source().is_some() {
+        return None;
+    }
+    error.downcast_ref()
 }
 
 /// Wraps the error so that `downcast_ref::<ToolError>` finds it. If a tool returns the wrapper, the

@@ -123,11 +123,6 @@ pub struct Returns<R> {
 }
 
 impl<R> Returns<R> {
-    /// Whether a tool that returns an `R` has an output schema.
-    pub fn has_schema(self) -> bool {
-        (self.schema)().is_some()
-    }
-
     /// Converts one returned value. It is made structured content if it `needs_structure`.
     pub fn convert(self, value: R, needs_structure: bool) -> Result<Output, ToolError> {
         (self.convert)(value, needs_structure)

@@ -3,7 +3,7 @@
 use super::Toolkit;
 use crate::auth::Caller;
 use crate::support::ids::new_id;
-use crate::support::messages::{clip, quoted};
+use crate::support::messages::{one_line, quoted};
 use crate::tool::journal::Journal;
 use crate::tool::{ErrorKind, Outcome, ToolError};
 
@@ -50,7 +50,7 @@ impl Toolkit {
         let id = self.masks(error).then(new_id);
         let error_id = id.as_deref();
         let caller = caller.and_then(Caller::name);
-        let cause = || clip(error.message(), MAX_CAUSE_CHARS).replace(char::is_control, " ");
+        let cause = || one_line(error.message(), MAX_CAUSE_CHARS);
 
         let is_callers_doing = matches!(
             error.kind(),

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::cli::args::{Host, Scope};
+use crate::cli::variables;
 
 impl Host {
     pub(super) fn title(self) -> &'static str {
@@ -75,8 +76,8 @@ fn settings_folder() -> Option<PathBuf> {
 
 /// The folder that `variable` names, or else `default` within the home folder.
 fn folder(variable: &str, default: &str) -> Option<PathBuf> {
-    match std::env::var_os(variable) {
-        Some(folder) if !folder.is_empty() => Some(folder.into()),
-        _ => Some(std::env::home_dir()?.join(default)),
+    match variables::read(variable) {
+        Some(folder) => Some(folder.into()),
+        None => Some(std::env::home_dir()?.join(default)),
     }
 }

@@ -9,7 +9,7 @@ use crate::config::numbers;
 use crate::config::report::Report;
 use crate::config::tree::Member;
 use crate::support::messages::{did_you_mean, quoted};
-use crate::support::vars::Vars;
+use crate::support::vars::{Vars, has_variable};
 use crate::tool::in_json_words;
 
 /// Deserializes `value`, which is the JSON of `block` or of some of its members. On failure, it
@@ -28,22 +28,15 @@ pub(super) fn deserialize<T: DeserializeOwned>(
             Ok(settings) => return Some(settings),
             Err(error) => error,
         };
-        let cause = describe_error(error.inner(), &member_at(block, error.path()).key);
-        let Some(slot) = value_at(&mut value, error.path()).filter(|_| wants_number(error.inner()))
-        else {
-            break (error, cause);
-        };
-        match slot
-            .as_str()
-            .and_then(|text| numbers::of_variable(text, vars))
-        {
-            Some(Ok(number)) => *slot = number.into(),
-            Some(Err(cause)) => break (error, cause),
-            None => break (error, cause),
+        match expand_number(&mut value, &error, vars) {
+            Ok(true) => {}
+            Ok(false) => break (error, None),
+            Err(cause) => break (error, Some(cause)),
         }
     };
 
     let member = member_at(block, error.path());
+    let cause = cause.unwrap_or_else(|| describe_error(error.inner(), &member.key));
     let path = format!("{}.{}", block.key, error.path());
     report.fatal(
         member.offset,
@@ -113,6 +106,24 @@ fn member_at<'a>(block: &'a Member, path: &serde_path_to_error::Path) -> &'a Mem
         current = inner.unwrap_or(current);
     }
     current
+}
+
+/// If `error` is about a variable where a number is wanted, replaces that variable in `value` with
+/// its number. Returns whether it has.
+fn expand_number(
+    value: &mut Value,
+    error: &serde_path_to_error::Error<serde_json::Error>,
+    vars: &Vars,
+) -> Result<bool, String> {
+    if wants_number(error.inner())
+        && let Some(slot) = value_at(value, error.path())
+        && let Some(text) = slot.as_str()
+        && has_variable(text)
+    {
+        *slot = numbers::parse(text, vars)?.into();
+        return Ok(true);
+    }
+    Ok(false)
 }
 
 fn value_at<'a>(value: &'a mut Value, path: &serde_path_to_error::Path) -> Option<&'a mut Value> {

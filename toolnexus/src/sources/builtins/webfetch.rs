@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use reqwest::Response;
-use reqwest::header::HeaderMap;
-use reqwest::header::LOCATION;
+use reqwest::header::{HeaderMap, LOCATION};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;

@@ -24,7 +24,7 @@ use crate::auth::RequestHeaders;
 use crate::support::budget::Reservation;
 use crate::support::cpu::paced;
 use crate::support::error::{StoreError, panic_message};
-use crate::support::messages::clip;
+use crate::support::messages::one_line;
 use crate::support::{memory, trace};
 use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::store::Job;
@@ -312,7 +312,7 @@ impl Run {
         if let Some(status) = events.last().and_then(Event::status)
             && status.state == TaskState::Failed
         {
-            let cause = clip(&status.text(), MAX_LOGGED_CHARS).replace(char::is_control, " ");
+            let cause = one_line(&status.text(), MAX_LOGGED_CHARS);
             tracing::warn!(
                 "the task {} of `{}` failed: {cause}",
                 writer.id,
