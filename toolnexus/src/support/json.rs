@@ -36,8 +36,14 @@ pub(crate) fn to_value(value: &(impl Serialize + ?Sized)) -> Value {
 pub(crate) fn plain_text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        other => other.to_string(),
+        other => compact(other),
     }
+}
+
+/// Writes a value as JSON. It is faster than `to_string`, which goes through a formatter, and it
+/// reserves less than [`to_json`], which expects a whole message.
+pub(crate) fn compact(value: &Value) -> String {
+    serde_json::to_string(value).expect("JSON values serialise")
 }
 
 /// Returns the object under `key`. If there is none, an empty one is put there first.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Content;
-use crate::support::json::{or_default, present};
+use crate::support::json::{compact, or_default, plain_text, present};
 use crate::support::memory::parse_uncounted;
 use crate::support::raw_json::Lazy;
 
@@ -51,7 +51,7 @@ impl Output {
 
     /// Does what [`from_value`](Self::from_value) does, and makes any value structured content.
     pub(super) fn structured_from(value: Value) -> Self {
-        Self::from(text_of(&value)).with_structured(value)
+        Self::from(plain_text(&value)).with_structured(value)
     }
 
     /// Adds a piece of content.
@@ -86,7 +86,7 @@ impl Output {
     /// short placeholder for each piece that is not text.
     pub fn text(&self) -> String {
         match self.structured() {
-            Some(value) => text_of(value),
+            Some(value) => plain_text(value),
             None => self.describe_content().join("\n"),
         }
     }
@@ -96,7 +96,7 @@ impl Output {
     pub(crate) fn text_for_model(&self) -> String {
         let mut lines = self.lines_beside_structured();
         // The compact form replaces one with indents, which would cost more tokens.
-        lines.extend(self.structured().map(text_of));
+        lines.extend(self.structured().map(plain_text));
         lines.join("\n")
     }
 
@@ -137,18 +137,6 @@ impl Output {
         }
         self
     }
-}
-
-fn text_of(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        other => compact(other),
-    }
-}
-
-/// Does what `to_string` does, which takes a slower way through a formatter.
-fn compact(value: &Value) -> String {
-    serde_json::to_string(value).expect("JSON values serialise")
 }
 
 fn is_json_of(text: &str, value: &Value) -> bool {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::process::ChildStderr;
 use tokio::time::{Instant, timeout_at};
 
-use crate::support::messages::clip;
+use crate::support::messages::one_line;
 use crate::support::net::lines::{Line, Lines};
 use crate::support::throttle::Throttle;
 use crate::support::vars::Vars;
@@ -131,7 +131,7 @@ impl Stderr {
             Line::Whole(bytes) => self.vars.redact(String::from_utf8_lossy(&bytes).trim_end()),
             Line::TooLong { .. } => "(a very long line)".to_owned(),
         };
-        clip(&text, MAX_LOGGED_CHARS).replace(char::is_control, " ")
+        one_line(&text, MAX_LOGGED_CHARS)
     }
 
     fn log(&self, line: String, throttle: &Throttle) {
