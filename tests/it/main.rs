@@ -13,6 +13,7 @@ mod interop;
 mod layers;
 mod llm;
 mod macros;
+mod manual;
 mod mcp;
 mod observe;
 mod paths;
