@@ -3,38 +3,20 @@
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
-#[doc = include_str!("../../docs/tools.md")]
-mod tools {}
+#[doc = include_str!("../../docs/reference/library.md")]
+mod library {}
 
-#[doc = include_str!("../../docs/durable.md")]
+#[doc = include_str!("../../docs/reference/macros.md")]
+mod macros {}
+
+#[doc = include_str!("../../docs/reference/durable.md")]
 mod durable {}
 
-#[doc = include_str!("../../docs/serving.md")]
-mod serving {}
-
-#[doc = include_str!("../../docs/programs.md")]
-mod programs {}
-
-#[doc = include_str!("../../docs/models.md")]
+#[doc = include_str!("../../docs/reference/models.md")]
 mod models {}
 
-#[doc = include_str!("../../docs/budgets.md")]
-mod budgets {}
-
-#[doc = include_str!("../../docs/a2a.md")]
+#[doc = include_str!("../../docs/reference/a2a.md")]
 mod a2a {}
 
-#[doc = include_str!("../../docs/peers.md")]
-mod peers {}
-
-#[doc = include_str!("../../docs/mcp.md")]
+#[doc = include_str!("../../docs/reference/mcp.md")]
 mod mcp {}
-
-#[doc = include_str!("../../docs/apps.md")]
-mod apps {}
-
-#[doc = include_str!("../../docs/gateway.md")]
-mod gateway {}
-
-#[doc = include_str!("../../docs/code-mode.md")]
-mod code_mode {}
