@@ -1,4 +1,7 @@
 //! Checks of the manual: its links, and the promises of its pages that no other module tests.
 
+mod library;
 mod links;
+mod macros;
 pub(crate) mod reference;
+mod testing;

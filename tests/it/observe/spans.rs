@@ -4,6 +4,7 @@
 //! `refuse` of the program `back` over MCP, then its agent `echo` over A2A, and then its tool
 //! `whoami` from a script.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use tokio::process::Command;
@@ -11,6 +12,8 @@ use toolnexus::{Message, Value, json};
 
 use super::collector::{CALLER_SPAN_ID, Collector, Export, TRACE_ID, traceparent};
 use crate::llm::provider::{Provider, calls, says};
+use crate::manual::reference::assert_same;
+use crate::manual::reference::page::{Page, code_in};
 use crate::support::{assert_has, http, listening, program, reply, signal, with_timeout, write};
 
 const USER_MESSAGE: &str = "private words";
@@ -211,4 +214,33 @@ async fn spans_describe_the_model_and_the_tool_but_not_the_users_message() {
         let body = String::from_utf8_lossy(&export.body);
         assert!(!body.contains(USER_MESSAGE), "{body}");
     }
+}
+
+#[tokio::test]
+async fn the_manual_lists_every_span_with_its_attributes() {
+    let observed = observe_one_request().await;
+    let mut exported = BTreeSet::new();
+    let trace = Trace::from_exports(&observed.exports);
+    for Span { json, .. } in &trace.spans {
+        let attributes = json["attributes"].as_array().into_iter().flatten();
+        let mut keys: Vec<_> = attributes.map(|it| it["key"].as_str().unwrap()).collect();
+        keys.retain(|key| !["error.type", "target"].contains(key));
+        let kind = if keys.contains(&"rpc.method") {
+            "{method}"
+        } else {
+            json["name"].as_str().unwrap().split(' ').next().unwrap()
+        };
+        exported.insert((kind, None));
+        exported.extend(keys.into_iter().map(|key| (kind, Some(key))));
+    }
+
+    let rows = Page::reference("metrics").rows(&["Span", "Covers", "Attributes"]);
+    let mut listed = BTreeSet::new();
+    for row in &rows {
+        let kind = row.name().split(' ').next().unwrap();
+        listed.insert((kind, None));
+        listed.extend(code_in(row.cell(2)).map(|key| (kind, Some(key))));
+    }
+
+    assert_same(&listed, &exported);
 }
