@@ -9,7 +9,7 @@ use super::common::client::{
 };
 use super::common::codes::INVALID_PARAMS;
 use super::common::events::{Event, read_to_end};
-use crate::support::{assert_has, builder, mcp_and_a2a, mock, serve, with_timeout};
+use crate::support::{assert_has, builder, mcp_and_a2a, mock, serve, wait_until, with_timeout};
 
 fn tool_call(tool: &str, arguments: Value) -> Message {
     Message::user(json!({ "tool": tool, "arguments": arguments }))
@@ -267,4 +267,17 @@ async fn an_ambiguous_answer_does_not_approve_a_call() {
 
         assert_ne!(result, "deleted 7", "{answer:?}");
     }
+}
+
+#[tokio::test]
+async fn a_caller_who_does_not_wait_gets_bad_arguments_as_a_rejected_task() {
+    let server = serve(mcp_and_a2a(builder())).await;
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+    let bad_call = tool_call("add", json!({ "a": "two" }));
+
+    let options = SendOptions::new().return_immediately();
+    let started = task(bridge.send_with(bad_call, options).await);
+
+    let state = async || bridge.task(&started.id).await.unwrap().state();
+    wait_until(async || state().await == TaskState::Rejected).await;
 }

@@ -13,7 +13,7 @@ use toolnexus::{
 use super::common::agents::token_is_name;
 use super::common::codes::INVALID_PARAMS;
 use super::common::mock_peer::{MockPeer, task_in_state, v03_card};
-use crate::mcp::{initialize, legacy, result};
+use crate::mcp::{call, initialize, legacy, result};
 use crate::support::{mcp_and_a2a, serve, with_timeout};
 
 const SEARCH: &str = "the_librarian_search_books";
@@ -200,4 +200,19 @@ async fn an_mcp_session_is_one_conversation() {
     }
 
     assert_eq!(contexts(&peer), "- - C1 C2");
+}
+
+#[tokio::test]
+async fn each_call_outside_a_conversation_starts_anew() {
+    let peer = chatty_peer().await;
+    let server = serve(mcp_and_a2a(Toolkit::builder().peer(peer.url.as_str()))).await;
+    let toolkit = toolkit_with(&peer).await;
+
+    for _ in 0..2 {
+        call(server.url(), SEARCH, json!({ "task": "weather" })).await;
+        let outcome = toolkit.execute(SEARCH, json!({ "task": "weather" })).await;
+        assert_eq!(outcome.text(), "Which city?");
+    }
+
+    assert_eq!(contexts(&peer), "- - - -");
 }

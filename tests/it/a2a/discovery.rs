@@ -1,12 +1,15 @@
 //! How a peer's card is found, kept fresh and used.
 
+use axum::Router;
+use axum::http::{HeaderMap, StatusCode};
+use tokio::sync::mpsc::unbounded_channel;
 use toolnexus::a2a::{Client, Extension};
 use toolnexus::{Peer, SourceState, Toolkit, Value, agent_tools, json};
 
 use super::common::agents::{self, serve_agents};
 use super::common::card_host::{CardHost, WELL_KNOWN};
 use super::common::mock_peer::{MockPeer, speaks_hybrid, task_in_state, v03_card};
-use crate::support::{assert_has, closed_port, names, wait_until};
+use crate::support::{assert_has, closed_port, names, spawn, wait_until, with_timeout};
 
 fn card(url: &str, skill: &str) -> Value {
     json!({ "name": "lib", "url": url, "protocolVersion": "0.3.0", "skills": [{ "id": skill }] })
@@ -218,4 +221,49 @@ async fn the_config_activates_a_required_extension() {
         .execute("Echo_assist", json!({ "task": "hi" }))
         .await;
     assert_eq!(outcome.text(), "echo: hi");
+}
+
+#[tokio::test]
+async fn an_interface_that_is_gone_or_not_implemented_is_followed_by_the_next() {
+    let peer = librarian().await;
+    for status in [StatusCode::GONE, StatusCode::NOT_IMPLEMENTED] {
+        let dead = spawn(Router::new().fallback(async move || status)).await;
+        let mut card = card(&dead, "a");
+        card["additionalInterfaces"] = json!([{ "url": format!("{}/rpc", peer.url) }]);
+        let host = CardHost::start(WELL_KNOWN, card, &[]).await;
+        let client = Client::connect(host.url).await.unwrap();
+
+        let sent = client.send("hi").await;
+
+        assert_eq!(sent.unwrap().text(), "found", "{status}");
+    }
+}
+
+#[tokio::test]
+async fn an_expired_card_is_asked_for_by_the_time_of_its_last_change() {
+    const CHANGED: &str = "Mon, 01 Jan 2024 00:00:00 GMT";
+    let (sender, mut conditions) = unbounded_channel();
+    let respond = async move |request: HeaderMap| {
+        let _ = sender.send(request.get("if-modified-since").cloned());
+        let headers = [("cache-control", "max-age=1"), ("last-modified", CHANGED)];
+        (headers, card("/", "a").to_string())
+    };
+    let url = spawn(Router::new().fallback(respond)).await;
+
+    let _toolkit = toolkit_with(url.as_str()).await;
+
+    assert_eq!(with_timeout(conditions.recv()).await.unwrap(), None);
+    let condition = with_timeout(conditions.recv()).await.unwrap();
+    assert_eq!(condition.unwrap(), CHANGED);
+}
+
+#[tokio::test]
+async fn a_card_with_no_lifetime_is_read_again_when_its_peer_is_reconnected() {
+    let host = CardHost::start(WELL_KNOWN, card("/", "old"), &[]).await;
+    let toolkit = toolkit_with(Peer::new(&host.url).name("library")).await;
+    host.card.set(card("/", "new"));
+
+    assert!(toolkit.reconnect("library"));
+
+    wait_until(async || names(&toolkit) == ["lib_new"]).await;
 }

@@ -1,14 +1,20 @@
 //! Sending a message to an agent, and what comes back.
 
-use toolnexus::a2a::{SendOptions, TaskState};
+use std::sync::Arc;
+
+use futures_util::TryStreamExt as _;
+use tokio::sync::Notify;
+use toolnexus::a2a::{ListOptions, SendOptions, StreamEvent, TaskState};
 use toolnexus::{Artifact, Message, Part, Reply, TaskContext, json};
 
 use super::common::agents::{self, Worker, serve_agents, start_paused_task};
 use super::common::client::{
-    ALL_PROTOCOLS, HYBRID, STANDARD_PROTOCOLS, connect, error_code, plain_message, task,
+    ALL_PROTOCOLS, HYBRID, JSON_RPC_V1, STANDARD_PROTOCOLS, connect, error_code, plain_message,
+    task,
 };
 use super::common::codes::{TASK_NOT_FOUND, UNSUPPORTED_OPERATION};
 use super::common::events::{Event, read_to_end};
+use crate::support::with_timeout;
 
 #[tokio::test]
 async fn a_message_gives_a_completed_task_with_the_message_in_its_history() {
@@ -207,4 +213,43 @@ async fn a_message_to_an_unknown_task_is_task_not_found() {
 
         assert_eq!(error_code(result), TASK_NOT_FOUND, "{protocol:?}");
     }
+}
+
+#[tokio::test]
+async fn a_plain_reply_is_listed_as_a_completed_task() {
+    let server = serve_agents([agents::greeter()]).await;
+    let client = connect(&server, "/a2a/greeter", JSON_RPC_V1).await;
+    plain_message(client.send("hi").await);
+
+    let list = client.tasks(ListOptions::new()).await.unwrap();
+
+    let states: Vec<_> = list.tasks.iter().map(|task| task.state()).collect();
+    assert_eq!(states, [TaskState::Completed]);
+}
+
+#[tokio::test]
+async fn a_stream_whose_handler_is_silent_for_long_gets_its_plain_reply_as_an_artifact() {
+    let gate = Arc::new(Notify::new());
+    let handlers_gate = gate.clone();
+    let slow = agents::named("Slow").handler(move |_: TaskContext| {
+        let gate = handlers_gate.clone();
+        async move {
+            gate.notified().await;
+            Message::agent("hello")
+        }
+    });
+    let server = serve_agents([slow]).await;
+    let client = connect(&server, "/a2a/slow", JSON_RPC_V1).await;
+    let mut stream = with_timeout(client.stream("hi")).await.unwrap();
+    let first = with_timeout(stream.try_next()).await.unwrap();
+    let Some(StreamEvent::Task(started)) = first else {
+        panic!("the stream starts with {first:?}");
+    };
+
+    gate.notify_one();
+
+    while with_timeout(stream.try_next()).await.unwrap().is_some() {}
+    let done = client.task(&started.id).await.unwrap();
+    assert_eq!(done.state(), TaskState::Completed);
+    assert_eq!(done.artifacts[0].text(), "hello");
 }

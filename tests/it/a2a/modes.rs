@@ -260,3 +260,19 @@ async fn a_handler_reads_the_tasks_referred_to() {
         assert_eq!(sent.unwrap().text(), r#"["first"]"#, "{protocol:?}");
     }
 }
+
+#[tokio::test]
+async fn only_the_first_sixteen_references_are_looked_up() {
+    let server = serve_agents([citer()]).await;
+    let client = connect(&server, "", JSON_RPC_V1).await;
+    let mut message = Message::user("And now?");
+    message.reference_task_ids = (1..=15).map(|n| format!("unknown-{n}")).collect();
+    for text in ["sixteenth", "seventeenth"] {
+        let earlier = task(client.send(text).await);
+        message.reference_task_ids.push(earlier.id);
+    }
+
+    let sent = client.send(message).await;
+
+    assert_eq!(sent.unwrap().text(), r#"["sixteenth"]"#);
+}

@@ -377,3 +377,15 @@ fn a_text_that_is_no_private_key_is_refused() {
 
     assert_has(error, &["signs cards", "in PEM"]);
 }
+
+#[test]
+fn the_default_id_of_a_key_is_its_thumbprint() {
+    let key = Key::new();
+    let public = BASE64_URL.encode(key.pair.public_key());
+    let canonical = format!(r#"{{"crv":"Ed25519","kty":"OKP","x":"{public}"}}"#);
+    let thumbprint = ring::digest::digest(&ring::digest::SHA256, canonical.as_bytes());
+
+    let jwk = key.for_cards().public_jwk();
+
+    assert_eq!(jwk["kid"], BASE64_URL.encode(thumbprint));
+}

@@ -7,7 +7,9 @@ use axum::Router;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Redirect;
 use tokio::sync::mpsc::unbounded_channel;
-use toolnexus::{Context, McpServer, Server, SourceState, SourceStatus, Toolkit, json};
+use toolnexus::{
+    Context, FnTool, McpServer, Server, SourceState, SourceStatus, ToolSpec, Toolkit, json,
+};
 
 use super::requests::{call, legacy, result};
 use super::setup::{execute_text, gateway_to, host, upstream};
@@ -298,4 +300,36 @@ async fn a_redirect_to_another_origin_is_not_followed() {
     let toolkit = host(McpServer::remote("up", url)).await;
 
     assert_has(error_of(&toolkit, "up"), &["HTTP 307", "not followed"]);
+}
+
+#[tokio::test]
+async fn a_call_that_reports_progress_without_end_still_times_out() {
+    let endless = FnTool::new(ToolSpec::new("endless", ""), async |_, cx| {
+        let mut ticks = tokio::time::interval(Duration::from_millis(10));
+        for done in 1..u32::MAX {
+            ticks.tick().await;
+            cx.progress(done, None, "");
+        }
+        Ok("done")
+    });
+    let remote = serve(mcp_and_a2a(Toolkit::builder().tool(endless))).await;
+    let toolkit = host(upstream(&remote).timeout(Duration::from_millis(200))).await;
+
+    let failure = execute_text(&toolkit, "up_endless").await;
+
+    assert_has(failure, &["timed out"]);
+    toolkit.close().await;
+}
+
+#[tokio::test]
+async fn a_legacy_server_may_ask_questions_only_of_a_toolkit_that_is_attended() {
+    let attended = host(mock(&[])).await;
+    let unattended = Toolkit::builder().server(mock(&[])).build().await.unwrap();
+
+    for (toolkit, may_ask) in [(attended, true), (unattended, false)] {
+        let declared = execute_text(&toolkit, "up_capabilities").await;
+
+        assert_eq!(declared.contains("elicitation"), may_ask, "{declared}");
+        toolkit.close().await;
+    }
 }

@@ -120,3 +120,24 @@ async fn a_task_is_hidden_from_other_callers() {
         assert_has(&response["error"], &["there is no task"]);
     }
 }
+
+#[tokio::test]
+async fn tasks_cannot_be_listed() {
+    let server = serve(mcp_and_a2a(everything())).await;
+    let client = Client::legacy(server.url()).await;
+
+    let refusal = client.get("tasks/list", json!({})).await;
+
+    assert_eq!(refusal["code"], -32601);
+}
+
+#[tokio::test]
+async fn a_request_with_no_session_and_no_version_is_taken_for_this_revision() {
+    let server = serve(mcp_and_a2a(everything())).await;
+    let in_session = Client::legacy(server.url()).await;
+
+    let listed = result(legacy(server.url(), "tools/list", json!({}))).await;
+
+    assert_has(&listed, &[r#""taskSupport":"optional""#]);
+    assert_eq!(listed, in_session.get("tools/list", json!({})).await);
+}

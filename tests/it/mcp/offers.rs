@@ -2,11 +2,12 @@
 
 use fixtures::offers::note;
 use tempfile::TempDir;
-use toolnexus::{App, McpProfile, Server, Value, json};
+use toolnexus::{App, Approval, Filter, McpProfile, Server, Value, json};
 
 use super::client::Client;
 use super::setup::{everything, prompt};
 use crate::support::{assert_has, mcp_and_a2a, names, serve, write};
+use crate::toolkit::Meddler;
 
 async fn read(client: &Client, uri: &str) -> Value {
     client.get("resources/read", json!({ "uri": uri })).await
@@ -271,4 +272,18 @@ async fn a_file_outside_a_skill_cannot_be_read() {
             assert_has(read(&client, uri).await, &["there is no resource"]);
         }
     }
+}
+
+#[tokio::test]
+async fn hooks_approval_rules_and_tool_filters_leave_resources_and_prompts_alone() {
+    let toolkit = everything().hooks(Meddler).approval(Approval::tools(["*"]));
+    let only_add = McpProfile::new().tools(Filter::only(["add"]));
+    let server = serve(App::new(toolkit).mcp(only_add)).await;
+    let client = Client::modern(server.url());
+
+    let note = read(&client, "notes://7").await;
+    let review = get_prompt(&client, "review", json!({ "code": "x", "tone": "blunt" })).await;
+
+    assert_eq!(note["contents"][0]["text"], "# Note 7");
+    assert!(review["messages"].is_array(), "{review}");
 }

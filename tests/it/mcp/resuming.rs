@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use tokio::sync::{Semaphore, mpsc};
-use toolnexus::{App, Context, FnTool, Server, ToolError, ToolSpec, Value, json, tool};
+use toolnexus::{
+    App, Context, FnTool, Server, ToolError, ToolSpec, ToolkitBuilder, Value, json, tool,
+};
 
 use super::client::Client;
 use super::requests::{
@@ -31,6 +33,10 @@ impl Drop for Ending {
 
 impl Payment {
     fn app() -> (App, Self) {
+        Self::app_from(builder())
+    }
+
+    fn app_from(toolkit: ToolkitBuilder) -> (App, Self) {
         let gate = Arc::new(Semaphore::new(0));
         let (sender, events) = mpsc::unbounded_channel();
         let shared = gate.clone();
@@ -47,7 +53,7 @@ impl Payment {
                 Ok("paid")
             }
         });
-        (mcp_and_a2a(builder().tool(pay)), Self { gate, events })
+        (mcp_and_a2a(toolkit.tool(pay)), Self { gate, events })
     }
 
     async fn start() -> (Server, Self) {
@@ -264,4 +270,18 @@ async fn progress_only_grows_though_a_call_runs_again_after_its_question() {
         let progress: Vec<_> = reports.filter_map(|it| it["progress"].as_u64()).collect();
         assert_eq!(progress, [1, 2, 3], "{client}");
     }
+}
+
+#[tokio::test]
+async fn a_call_without_a_connection_ends_after_the_lifetime_of_a_question() {
+    let limits = json!({ "toolnexus": { "limits": { "questionTtlMs": 50 } } });
+    let (app, mut payment) = Payment::app_from(builder().config(limits));
+    let server = serve(app).await;
+    let session = initialize(server.url(), json!({})).await;
+    let call = legacy(server.url(), "tools/call", pay_with_progress());
+
+    first_event_id(call.header("mcp-session-id", &session)).await;
+
+    assert_eq!(payment.next_event().await, "started");
+    assert_eq!(payment.next_event().await, "dropped");
 }

@@ -163,3 +163,72 @@ async fn a_subscription_moves_to_the_server_that_replaces_its_own() {
     let subscribed = new.wait_for(1, "resources/subscribe").await;
     assert_eq!(subscribed[0].params()["uri"], "file:///a");
 }
+
+fn listing(uri: &str, script: Script) -> Script {
+    let resources = json!({ "resources": [{ "name": "it", "uri": uri }] });
+    script.always("resources/list", resources)
+}
+
+#[tokio::test]
+async fn a_uri_that_two_servers_list_goes_to_the_first() {
+    let one = listing("a://same", serving("one", &[]));
+    let two = listing("a://same", serving("two", &[]));
+
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+
+    assert_eq!(reader_of(&gateway, "a://same").await, "one");
+}
+
+#[tokio::test]
+async fn a_listed_uri_goes_to_its_server_though_another_has_linked_to_it() {
+    let one = linking_to("a://listed", serving("one", &["a://{id}"]));
+    let two = listing("a://listed", serving("two", &[]));
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+
+    Client::modern(gateway.url()).call("one_link").await;
+
+    assert_eq!(reader_of(&gateway, "a://listed").await, "two");
+}
+
+#[tokio::test]
+async fn the_programs_own_template_comes_before_a_servers_link_and_template() {
+    let one = serving("one", &["notes://{id}"]);
+    let two = linking_to("notes://7", serving("two", &[]));
+    let toolkit = both(one, two).await.function(fixtures::offers::note);
+    let gateway = serve(mcp_and_a2a(toolkit)).await;
+
+    Client::modern(gateway.url()).call("two_link").await;
+
+    assert_eq!(reader_of(&gateway, "notes://7").await, "# Note 7");
+}
+
+#[tokio::test]
+async fn a_link_from_a_server_without_resources_comes_after_the_template_of_another() {
+    let one = serving("one", &["file:///{+path}"]);
+    let two = linking_to("file:///out.pdf", Script::new(LEGACY));
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+
+    Client::modern(gateway.url()).call("two_link").await;
+
+    assert_eq!(reader_of(&gateway, "file:///out.pdf").await, "one");
+}
+
+#[tokio::test]
+async fn a_uri_that_matches_nothing_goes_to_the_server_with_the_longest_common_start() {
+    let one = listing("file:///home/a.txt", serving("one", &[]));
+    let two = listing("file:///srv/a.txt", serving("two", &[]));
+
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+
+    assert_eq!(reader_of(&gateway, "file:///home/b.txt").await, "one");
+    assert_eq!(reader_of(&gateway, "file:///srv/b.txt").await, "two");
+}
+
+#[tokio::test]
+async fn a_uri_of_an_unknown_scheme_goes_to_the_only_server_with_resources() {
+    let two = serving("two", &["b://{id}"]);
+
+    let gateway = serve(mcp_and_a2a(both(Script::new(LEGACY), two).await)).await;
+
+    assert_eq!(reader_of(&gateway, "c://1").await, "two");
+}

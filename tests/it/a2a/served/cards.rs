@@ -2,14 +2,14 @@
 
 use toolnexus::a2a::{Client, Extension, SendOptions};
 use toolnexus::{
-    A2aProfile, App, Filter, Message, Peer, Rule, Server, TaskContext, Toolkit, Value, json,
+    A2aProfile, App, Filter, Message, Peer, Rule, Server, Skill, TaskContext, Toolkit, Value, json,
 };
 
 use super::{PATH, gateway, gateway_app};
 use crate::a2a::common::agents::{self, profile_with, serve_agents};
 use crate::a2a::common::card_host::CardHost;
 use crate::a2a::common::client::{error_code, json_rpc};
-use crate::a2a::common::codes::{EXTENSION_REQUIRED, INVALID_PARAMS};
+use crate::a2a::common::codes::{EXTENSION_REQUIRED, INVALID_PARAMS, UNSUPPORTED_OPERATION};
 use crate::a2a::common::mock_peer::{MockPeer, speaks_hybrid, unversioned_card};
 use crate::support::{
     assert_has, closed_port, http, names, program, reply, run, serve, tokens, wait_until, write,
@@ -214,4 +214,15 @@ async fn check_reports_a_path_that_is_taken_or_reserved_and_knows_the_others() {
     let output = ended.stdout + &ended.stderr;
     assert_has(&output, &["the peer `a` is not served", "the path `tools`"]);
     assert!(!output.contains("`library`"), "{output}");
+}
+
+#[tokio::test]
+async fn the_peers_extended_card_is_not_served() {
+    let secret = Skill::new("secret", "For members.", "");
+    let peer = serve_agents([agents::echo().extended_skill(secret)]).await;
+    let (_server, client) = gateway(peer.url()).await;
+
+    let extended = client.extended_card().await;
+
+    assert_eq!(error_code(extended), UNSUPPORTED_OPERATION);
 }
