@@ -7,7 +7,7 @@ use super::crm::Crm;
 use super::gateway::{Gateway, KEY, Person, command, folder_with, merge, text};
 use crate::mcp::accept;
 use crate::stores::create_postgres;
-use crate::support::{assert_has, http, run, wait_until, with_timeout};
+use crate::support::{assert_has, closed_port, http, run, wait_until, with_timeout};
 
 const SQLITE: &str = "sqlite:tasks.db";
 
@@ -382,4 +382,105 @@ async fn the_command_login_logs_in_for_the_caller_that_it_names() {
         .run(&["call", "crm_whoami", "--caller", "ann"])
         .await;
     assert_eq!(called.stdout.trim(), "annie", "{}", called.stderr);
+}
+
+#[tokio::test]
+async fn the_command_lock_records_what_a_caller_is_shown_whatever_their_access_rules_say() {
+    let crm = Crm::start().await;
+    let settings = json!({ "store": SQLITE, "encryptionKey": KEY, "lock": "toolnexus.lock" });
+    let mut config = per_caller(&crm, settings);
+    let gateway = Gateway::start(config.clone()).await;
+    log_in(&gateway.person("ann"), "annie").await;
+    // On the command line nobody has the roles or the scopes that a JWT gives.
+    config["toolnexus"]["access"] = json!([{ "scopes": ["crm"], "tools": ["crm_*"] }]);
+    assert!(gateway.edit(&config).await);
+
+    let ended = gateway.run(&["lock", "crm", "--caller", "ann"]).await;
+
+    assert_eq!(ended.status, 0, "{}", ended.stderr);
+    let lock = std::fs::read_to_string(gateway.folder.path().join("toolnexus.lock")).unwrap();
+    assert_has(lock, &[r#""whoami""#]);
+}
+
+#[tokio::test]
+async fn a_callers_tools_are_withheld_until_they_are_locked_and_each_lock_adds_to_the_file() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(per_caller(&crm, json!({ "lock": "toolnexus.lock" }))).await;
+    let ann = gateway.person("ann");
+    log_in(&ann, "root").await;
+    log_in(&gateway.person("bob"), "bobby").await;
+    assert_has(ann.text("crm_admin").await, &["is withheld"]);
+    assert_has(
+        gateway.run(&["lock"]).await.stderr,
+        &["`lock --caller NAME`"],
+    );
+
+    for name in ["ann", "bob"] {
+        assert_eq!(gateway.run(&["lock", "--caller", name]).await.status, 0);
+    }
+
+    let gateway = gateway.crash_and_restart().await;
+    assert_eq!(gateway.person("ann").text("crm_admin").await, "root");
+}
+
+#[tokio::test]
+async fn a_caller_can_log_in_only_if_their_rules_allow_the_login_tool() {
+    let crm = Crm::start().await;
+    let access = json!([{ "callers": ["ann"], "tools": ["crm_whoami"] }]);
+    let gateway = Gateway::start(per_caller(&crm, json!({ "access": access }))).await;
+
+    let refusal = gateway.person("ann").text("crm_login").await;
+
+    assert_has(refusal, &["unknown tool `crm_login`"]);
+}
+
+#[tokio::test]
+async fn a_server_with_oauth_off_or_with_an_authorization_header_takes_no_login() {
+    let crm = Crm::start().await;
+    for entry in [
+        json!({ "oauth": false }),
+        json!({ "headers": { "Authorization": "Bearer expired" } }),
+    ] {
+        let folder = folder_with(&crm.config(entry));
+
+        let ended = run(&mut command(&folder, &["login", "crm"]), "").await;
+
+        assert_has(ended.stderr, &["takes no login"]);
+    }
+}
+
+#[tokio::test]
+async fn the_browser_returns_to_the_public_url_unless_a_shared_server_has_a_client_or_a_port() {
+    const PUBLIC: &str = "https://corp.example/toolnexus/login?";
+    let crm = Crm::start().await;
+    let closed = closed_port();
+    let port: u16 = closed.rsplit(':').next().unwrap().parse().unwrap();
+    let own_port = format!("http://127.0.0.1:{port}/callback?");
+    for (entry, expected) in [
+        (json!({}), PUBLIC),
+        (
+            json!({ "oauth": { "clientId": "ours" } }),
+            "http://127.0.0.1:",
+        ),
+        (
+            json!({ "oauth": { "clientId": "ours" }, "perCaller": true }),
+            PUBLIC,
+        ),
+        (
+            json!({ "oauth": { "callbackPort": port }, "perCaller": true }),
+            &own_port,
+        ),
+    ] {
+        let mut config = crm.config(entry.clone());
+        let settings =
+            json!({ "publicUrl": "https://corp.example", "operators": { "callers": ["ann"] } });
+        merge(&mut config, json!({ "toolnexus": settings }));
+        let gateway = Gateway::start(config).await;
+        let ann = gateway.person("ann").with_elicitation();
+
+        let asked = ann.call("crm_login", json!({})).await;
+
+        let callback = log_in_on(question(&asked)["url"].as_str().unwrap(), "annie").await;
+        assert!(callback.starts_with(expected), "{entry}: {callback}");
+    }
 }

@@ -215,10 +215,13 @@ async fn execute(
             Ok(tools::call(plan, &local, &name, args, &stop).await)
         }
         AppCommand::Lock { only } => {
-            let (plan, local) = app.into_local().await?;
+            let (plan, mut local) = app.into_local().await?;
             if !local.toolkit.has_lock() {
                 return Err(Error::setup(crate::toolkit::lock::NO_LOCK));
             }
+            // The file is for everyone, so only the caller's logins count. Their access rules would
+            // hide each server that they may use by a role or a scope from their JWT.
+            local.toolkit = plan.toolkit.view_for(&local.caller);
             plan.eagerly().start();
             Ok(run_and_close(&local, &stop, lock::run(&local, &only)).await)
         }
