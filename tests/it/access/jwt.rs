@@ -209,3 +209,33 @@ async fn tokens_of_another_library_pass_in_each_algorithm() {
         assert_eq!(whoami(&server, &tampered).await.status, 401, "{algorithm}");
     }
 }
+
+#[tokio::test]
+async fn the_callers_name_comes_from_the_claim_that_the_config_names() {
+    let key = SigningKey::generate("key");
+    let issuer = Issuer::with_key(&key).await;
+    let jwt = json!({ "issuer": issuer.url, "audience": "us", "nameClaim": "email" });
+    let config = json!({ "toolnexus": { "auth": { "jwt": jwt } } });
+    let server = serve(mcp_and_a2a(builder().config(config))).await;
+    let mut claims = valid_claims(&issuer.url);
+    claims["email"] = "ann@corp.example".into();
+
+    let response = whoami(&server, &key.sign(&claims)).await;
+
+    assert_eq!(response.text, "ann@corp.example");
+}
+
+#[tokio::test]
+async fn a_jwt_is_accepted_for_30_seconds_past_its_expiry() {
+    let key = SigningKey::generate("key");
+    let issuer = Issuer::with_key(&key).await;
+    let server = serve_trusting(&issuer).await;
+    for (seconds_ago, status) in [(5, 200), (35, 401)] {
+        let mut claims = valid_claims(&issuer.url);
+        claims["exp"] = (jiff::Timestamp::now().as_second() - seconds_ago).into();
+
+        let response = whoami(&server, &key.sign(&claims)).await;
+
+        assert_eq!(response.status, status, "{seconds_ago}");
+    }
+}

@@ -6,7 +6,9 @@ use toolnexus::{Message, Value, json};
 
 use super::gateway::{Gateway, config, end_of, merge, text};
 use crate::a2a::task;
-use crate::support::{MOCK, assert_has, wait_until, with_timeout};
+use crate::support::{
+    MOCK, assert_has, builder, http, mcp_and_a2a, spawn, tokens, wait_until, with_timeout,
+};
 
 /// A config in which a manager approves each call of `tools`.
 pub(super) fn by_manager(tools: &[&str], more: Value) -> Value {
@@ -394,4 +396,111 @@ async fn the_audit_and_the_timeline_name_who_decided() {
     let about = json!({ "id": waiting.id, "scope": { "caller": "ann", "agent": "tools" } });
     let timeline = ann.in_console("timeline", about).await;
     assert_has(timeline, &[r#""by":"mike""#]);
+}
+
+#[tokio::test]
+async fn a_rule_without_approvers_asks_the_requester() {
+    let approval = json!({ "rules": [{ "tools": ["add"] }] });
+    let gateway = Gateway::start(config(json!({ "toolnexus": { "approval": approval } }))).await;
+    let ann = gateway.person("ann").with_elicitation();
+
+    let asked = ann.call("add", one_and_two()).await;
+
+    assert_eq!(asked["resultType"], "input_required");
+}
+
+#[tokio::test]
+async fn the_requester_is_not_asked_as_well_if_a_rule_names_approvers() {
+    let own_yes = json!({ "toolnexus": { "approval": { "tools": ["add"] } } });
+    let gateway = Gateway::start(by_manager(&["add"], own_yes)).await;
+    let ann = gateway.person("ann").with_elicitation();
+    let mike = gateway.person("mike");
+
+    let (result, _) = tokio::join!(ann.call("add", one_and_two()), mike.approve_next());
+
+    assert_eq!(text(&result), "3");
+}
+
+#[tokio::test]
+async fn one_person_may_give_the_approvals_of_two_rules() {
+    let rules = json!([
+        { "tools": ["add"], "by": { "roles": ["manager"] } },
+        { "tools": ["add"], "by": { "callers": ["mike"] } },
+    ]);
+    let approval = json!({ "rules": rules });
+    let gateway = Gateway::start(config(json!({ "toolnexus": { "approval": approval } }))).await;
+    let ann = gateway.person("ann").with_tasks();
+    let mike = gateway.person("mike");
+    let started = ann.call("add", one_and_two()).await;
+
+    let first = mike.approve_next().await;
+    let second = mike.approve_next().await;
+
+    assert_ne!(first["id"], second["id"]);
+    assert_eq!(ann.result_of(&started).await, "3");
+}
+
+#[tokio::test]
+async fn without_a_time_limit_an_approval_expires_with_the_retention_of_tasks() {
+    for (store, limit) in [
+        ("memory", "retentionMs"),
+        ("sqlite:tasks.db", "storeRetentionMs"),
+    ] {
+        let settings = json!({ "store": store, "limits": { limit: 7_200_000 } });
+        let gateway = Gateway::start(by_manager(&["add"], json!({ "toolnexus": settings }))).await;
+        let ann = gateway.person("ann").with_tasks();
+        ann.call("add", one_and_two()).await;
+
+        let approval = gateway.person("mike").next_approval().await;
+
+        let time = |key: &str| approval[key].as_str().unwrap().parse::<jiff::Timestamp>();
+        let seconds =
+            time("expiresAt").unwrap().as_second() - time("createdAt").unwrap().as_second();
+        assert!((7_100..=7_300).contains(&seconds), "{store}: {approval}");
+    }
+}
+
+#[tokio::test]
+async fn a_held_call_whose_connection_is_lost_still_runs_once_it_is_approved() {
+    let gateway = gateway().await;
+    let params =
+        json!({ "name": "add", "arguments": one_and_two(), "_meta": { "progressToken": 7 } });
+    let mut messages = gateway.person("ann").messages("tools/call", params).await;
+    with_timeout(messages.next()).await.unwrap();
+
+    drop(messages);
+    gateway.person("mike").approve_next().await;
+
+    gateway
+        .logged(&[r#""caller":"ann","tool":"add","outcome":"done""#])
+        .await;
+}
+
+#[tokio::test]
+async fn an_approver_needs_no_access_rule() {
+    let only_ann = json!({ "toolnexus": { "access": [{ "callers": ["ann"], "tools": ["add"] }] } });
+    let gateway = Gateway::start(by_manager(&["add"], only_ann)).await;
+    let ann = gateway.person("ann").with_tasks();
+    let started = ann.call("add", one_and_two()).await;
+
+    gateway.person("mike").approve_next().await;
+
+    assert_eq!(ann.result_of(&started).await, "3");
+}
+
+#[tokio::test]
+async fn a_router_of_your_own_has_the_approvals_only_if_its_app_has_a_use_for_them() {
+    let app = || mcp_and_a2a(builder()).authenticate(tokens());
+    for (app, expected) in [
+        (app(), 404),
+        (app().role("manager", ["ann"]), 200),
+        (app().serve_approvals(), 200),
+    ] {
+        let url = spawn(app.router().await.unwrap()).await;
+
+        let request = http().get(format!("{url}/approvals"));
+        let response = request.bearer_auth("ann-token").send().await.unwrap();
+
+        assert_eq!(response.status(), expected);
+    }
 }

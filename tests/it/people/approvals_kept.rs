@@ -4,16 +4,18 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Json, Router};
+use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader};
+use tokio::process::Child;
 #[cfg(unix)]
 use toolnexus::a2a::{Message, TaskState};
 use toolnexus::{Value, json};
 
 use super::approvals::{by_manager, one_and_two};
-use super::gateway::{Gateway, config, text};
+use super::gateway::{Gateway, command, config, text};
 #[cfg(unix)]
 use crate::a2a::task;
 use crate::stores::create_postgres;
-use crate::support::{assert_has, spawn, wait_until};
+use crate::support::{assert_has, spawn, wait_until, with_timeout};
 
 const SQLITE: &str = "sqlite:tasks.db";
 
@@ -236,4 +238,58 @@ async fn a_webhook_is_told_of_an_approval_until_it_accepts() {
     )
     .into();
     assert_eq!(*posts.lock().unwrap(), [expected.clone(), expected]);
+}
+
+/// Starts the program on stdio for Ann, on the database of `gateway`, and has her call `add`.
+async fn call_on_stdio(gateway: &Gateway) -> Child {
+    let arguments = ["--stdio", "--config", "mcp.json", "--caller", "ann"];
+    let mut child = command(&gateway.folder, &arguments).spawn().unwrap();
+    let params = json!({ "name": "add", "arguments": one_and_two() });
+    send_to(
+        &mut child,
+        json!({ "id": 1, "method": "tools/call", "params": params }),
+    )
+    .await;
+    child
+}
+
+async fn send_to(child: &mut Child, mut message: Value) {
+    message["jsonrpc"] = "2.0".into();
+    let line = format!("{message}\n");
+    let stdin = child.stdin.as_mut().unwrap();
+    stdin.write_all(line.as_bytes()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_gateway_on_the_same_database_takes_the_decision_for_a_call_on_stdio() {
+    let gateway = gateway_on(SQLITE).await;
+    let mut child = call_on_stdio(&gateway).await;
+
+    gateway.person("mike").approve_next().await;
+
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let response = loop {
+        let line = with_timeout(lines.next_line()).await.unwrap().unwrap();
+        let message: Value = line.parse().unwrap();
+        if message["id"] == 1 {
+            break message;
+        }
+    };
+    assert_eq!(text(&response["result"]), "3");
+}
+
+#[tokio::test]
+async fn a_client_that_cancels_a_held_call_cancels_its_approval() {
+    let gateway = gateway_on(SQLITE).await;
+    let mike = gateway.person("mike");
+    let mut child = call_on_stdio(&gateway).await;
+    let approval = mike.next_approval().await;
+
+    let cancel = json!({ "method": "notifications/cancelled", "params": { "requestId": 1 } });
+    send_to(&mut child, cancel).await;
+
+    wait_until(async || mike.approvals().await.is_empty()).await;
+    // It is 410 until the other process has deleted the approval.
+    let status = mike.decide(&approval, json!({ "ok": true })).await;
+    assert!([404, 410].contains(&status), "{status}");
 }

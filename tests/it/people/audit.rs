@@ -5,7 +5,7 @@ use toolnexus::{Value, json};
 use super::approvals::one_and_two;
 use super::gateway::{Gateway, command, config, folder_with};
 use crate::stores::{create_postgres, execute};
-use crate::support::{assert_has, run, wait_until};
+use crate::support::{assert_has, http, reply, run, wait_until};
 
 const SQLITE: &str = "sqlite:tasks.db";
 
@@ -167,4 +167,48 @@ async fn a_damaged_record_is_named_and_hides_no_other() {
 
     assert_eq!(query(&gateway, &[]).await, ["call bob whoami done"]);
     assert_has(gateway.run(&["audit"]).await.stderr, &["r1 is damaged"]);
+}
+
+/// Has Ann call `whoami` on the command line with `audit` as that setting. Returns whether the call
+/// was logged, and whether it was stored.
+async fn is_logged_and_stored(audit: Value) -> (bool, bool) {
+    let mut config = stored_in(SQLITE);
+    config["toolnexus"]["audit"] = audit;
+    let folder = folder_with(&config);
+
+    let called = run(
+        &mut command(&folder, &["call", "whoami", "--caller", "ann"]),
+        "",
+    )
+    .await;
+    let stored = run(&mut command(&folder, &["audit"]), "").await;
+
+    assert_eq!((called.status, stored.status), (0, 0), "{}", stored.stderr);
+    (called.stderr.contains("audit {"), !stored.stdout.is_empty())
+}
+
+#[tokio::test]
+async fn the_audit_can_be_kept_out_of_the_database_or_turned_off() {
+    assert_eq!(is_logged_and_stored(json!(true)).await, (true, true));
+    assert_eq!(
+        is_logged_and_stored(json!({ "retentionMs": 0 })).await,
+        (true, false)
+    );
+    assert_eq!(is_logged_and_stored(json!(false)).await, (false, false));
+}
+
+#[tokio::test]
+async fn a_flood_of_refused_sign_ins_is_thinned_out_and_counted() {
+    let gateway = Gateway::start(config(json!({}))).await;
+    let client = http();
+    let refuse = async || {
+        let request = client.get(format!("{}/a2a", gateway.url));
+        assert_eq!(reply(request.bearer_auth("unknown")).await.0, 401);
+    };
+
+    // The count comes with the first event after the flood has been cut.
+    tokio::select! {
+        line = gateway.logged(&["more that are left out"]) => assert_has(line, &["sign-in"]),
+        _ = async { loop { refuse().await } } => {}
+    }
 }

@@ -4,7 +4,7 @@ use toolnexus::{Value, json};
 
 use super::crm::Crm;
 use super::gateway::{Gateway, command, config, folder_with, merge};
-use crate::support::{MOCK, assert_has, run, start_up_log};
+use crate::support::{MOCK, assert_has, closed_port, run, start_up_log};
 
 fn with_server(more: Value) -> Value {
     let mut config = config(json!({ "mcpServers": { "up": { "command": [MOCK] } } }));
@@ -110,5 +110,16 @@ async fn with_authentication_a_stateful_server_is_said_to_be_shared() {
         for said in remarks(&with_server(change.clone())).await {
             assert!(!said.contains(SHARED), "{change}: {said}");
         }
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_role_gets_no_warning_once_roles_come_from_a_claim() {
+    let jwt = json!({ "issuer": closed_port(), "audience": "us", "rolesClaim": "roles" });
+    let access = json!([{ "roles": ["manger"], "tools": ["*"] }]);
+    let config = config(json!({ "toolnexus": { "auth": { "jwt": jwt }, "access": access } }));
+
+    for said in remarks(&config).await {
+        assert!(!said.contains("manger"), "{said}");
     }
 }

@@ -5,7 +5,7 @@ use toolnexus::{Caller, Context, Rule, SourceState, Value, json};
 
 use super::lock::{locked, poison};
 use super::site::{Site, get, open, reload, seen, state, text, with};
-use crate::mcp::{call, modern, text_of};
+use crate::mcp::{call, everything, modern, text_of};
 use crate::support::{
     MOCK, assert_has, mcp_and_a2a, names, reply, serve, suspended, tokens, wait_until,
 };
@@ -272,4 +272,50 @@ async fn an_idle_time_that_seems_meant_as_seconds_gets_a_warning() {
         .await;
 
     assert_has(checked.problems, &["`idleMs` is 60 milliseconds"]);
+}
+
+#[tokio::test]
+async fn listing_the_tools_of_a_server_with_a_process_for_each_caller_starts_none() {
+    let site = Site::with(json!({ "perCaller": true }), json!({}));
+    let server = serve(mcp_and_a2a(site.builder()).authenticate(tokens())).await;
+
+    for token in ["ann-token", "bob-token"] {
+        let list = modern(server.url(), "tools/list", json!({}));
+        assert_has(reply(list.bearer_auth(token)).await.1, &["up_get"]);
+    }
+
+    assert_eq!(site.events(), ["start"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_start_of_a_lazy_server_does_not_count_against_the_timeout_of_its_call() {
+    let site = lazy_site(json!({})).await;
+    // The test is about time, so the server must really be slow.
+    let slow_start = json!(["sh", "-c", r#"sleep 3; exec "$0" defined tools.json"#, MOCK]);
+    let entry = json!({ "command": slow_start, "cwd": site.path, "lazy": true, "timeout": "2s" });
+    site.configure(entry, locked());
+    let toolkit = site.toolkit().await;
+    assert_eq!(state(&toolkit), SourceState::Idle);
+
+    seen(&toolkit, "up_put", json!({})).await;
+}
+
+#[tokio::test]
+async fn the_prompts_of_a_lazy_server_appear_under_its_prefix_once_it_has_run() {
+    let server = serve(mcp_and_a2a(everything())).await;
+    let entry = json!({ "url": format!("{}/mcp", server.url()), "lazy": true, "prefix": "crm" });
+    let site = Site::new();
+    let config = json!({ "mcpServers": { "up": entry }, "toolnexus": locked() });
+    site.write("mcp.json", config);
+    site.lock().await;
+    let toolkit = site.toolkit().await;
+    assert!(toolkit.prompts().is_empty());
+
+    assert_eq!(
+        text(&toolkit, "crm_add", json!({ "a": 1, "b": 2 })).await,
+        "3"
+    );
+
+    assert_eq!(toolkit.prompts()[0]["name"], "crm_review");
 }

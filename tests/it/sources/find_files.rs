@@ -101,3 +101,18 @@ async fn grep_names_a_file_that_is_too_large_to_search() {
 
     assert_has(found, &["Not searched", "huge.log", "16 MiB"]);
 }
+
+#[tokio::test]
+async fn grep_and_glob_give_100_results_by_default() {
+    let names: Vec<_> = (0..101).map(|number| format!("{number}.txt")).collect();
+    let files: Vec<_> = names.iter().map(|name| (name.as_str(), "text")).collect();
+    let workspace = Workspace::new(&files).await;
+
+    for (tool, pattern) in [("grep", "text"), ("glob", "*.txt")] {
+        let found = workspace
+            .output_of(tool, json!({ "pattern": pattern }))
+            .await;
+
+        assert_eq!(found.matches(".txt").count(), 100, "{tool}");
+    }
+}

@@ -268,3 +268,14 @@ async fn a_schema_written_by_hand_is_enforced() {
         ],
     );
 }
+
+#[tokio::test]
+async fn the_body_of_an_error_is_cut_at_10_000_characters() {
+    let url = format!("{}/status/500", spawn_echo_server().await);
+    let tool = HttpTool::new(spec_with_properties(json!({ "body": {} })), "POST", url);
+    let arguments = json!({ "body": "x".repeat(20_000) });
+
+    let error = error_of(&toolkit_of(tool).await, TOOL, arguments).await;
+
+    assert!((10_000..10_200).contains(&error.len()), "{}", error.len());
+}

@@ -3,7 +3,9 @@
 
 use toolnexus::llm::Status;
 use toolnexus::testing::{McpClient, ScriptedModel};
-use toolnexus::{Approval, Client, Context, Rule, Service, ToolSearch, Value, json};
+use toolnexus::{
+    Approval, Client, Context, FnTool, Rule, Service, ToolSearch, ToolSpec, Toolkit, Value, json,
+};
 
 use super::helpers::offered_tools;
 use crate::support::{assert_has, builder, mcp_and_a2a, names, suspended, tokens, toolkit};
@@ -171,4 +173,22 @@ async fn a_gateway_passes_on_the_question_of_the_tool_behind_call_tool() {
     let outcome = ann.call_with("call_tool", arguments, cx).await;
 
     assert_eq!(outcome.text(), "deleted 7");
+}
+
+#[tokio::test]
+async fn by_default_a_model_gets_the_search_above_100_tools() {
+    for (count, offered) in [(100, 100), (101, 3)] {
+        let mut builder = Toolkit::builder();
+        for number in 0..count {
+            let spec = ToolSpec::new(format!("tool_{number}"), "Does nothing.");
+            builder = builder.tool(FnTool::new(spec, async |_, _| Ok("done")));
+        }
+        let toolkit = builder.build().await.unwrap();
+        let model = ScriptedModel::new().text("hi");
+
+        let client = Client::with_provider(model.clone());
+        client.run("go", &toolkit).await.unwrap();
+
+        assert_eq!(model.requests()[0].tools().len(), offered);
+    }
 }
