@@ -93,7 +93,7 @@ def config_for(path, document, mock_url):
 
 
 def tool_names(operations):
-    """The name of each operation's tool, by the rule in docs/openapi.md."""
+    """The name of each operation's tool, by the rule in docs/reference/sources.md."""
     names = {}
     for operation in operations:
         from_path = "_".join([operation.method.lower(), *re.findall(r"[^/{}]+", operation.path)])
