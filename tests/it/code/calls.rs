@@ -185,3 +185,30 @@ async fn two_scripts_that_share_the_journal_of_a_tool_keep_their_own_results() {
 
     assert_eq!(shop.effects(), ["pay a"; 2]);
 }
+
+#[tokio::test]
+async fn a_race_does_not_cancel_its_losers() {
+    let shop = Shop::default();
+    let code = "
+        const slow = tools.pay({ id: 'slow', after: 'look won' });
+        const winner = await Promise.race([slow, tools.pay({ id: 'fast' })]);
+        tools.look({ id: 'won' });
+        return winner";
+
+    assert_eq!(result(&shop.toolkit().await, code).await, "fast");
+
+    assert_eq!(shop.count("ended slow"), 1);
+}
+
+#[tokio::test]
+async fn an_approval_rule_for_every_tool_asks_about_the_script_and_then_about_its_call() {
+    let builder = Shop::default().builder().approval(Approval::tools(["*"]));
+    let toolkit = builder.build().await.unwrap().with_code_mode();
+    let code = "return tools.pay({ id: 'a' })";
+
+    let first = suspended(run(&toolkit, code).await);
+    assert_has(first.request().prompt(), &["Allow `run_code`"]);
+
+    let second = suspended(approve(&toolkit, code, first).await);
+    assert_has(second.request().prompt(), &["Allow `pay`"]);
+}

@@ -154,3 +154,25 @@ async fn a_model_can_mend_its_script_from_the_error() {
     assert_has(&results[0], &["line 1", "`b`"]);
     assert_eq!(results[1], "3");
 }
+
+#[tokio::test]
+async fn the_config_turns_code_mode_on_for_a_model_but_never_off() {
+    for is_on_in_config in [true, false] {
+        let model = writing("return 'ran'");
+        let mut client = Client::with_provider(model.clone());
+        if !is_on_in_config {
+            client = client.code_mode();
+        }
+        let app = move || {
+            let config = json!({ "toolnexus": { "codeMode": is_on_in_config } });
+            App::new(Shop::default().builder().config(config))
+                .a2a(A2aProfile::new().agent(Agent::over_toolkit("Desk")))
+                .client(client.clone())
+        };
+        let mut simulation = Simulation::start(app).await.unwrap();
+
+        simulation.send("desk", "Go.").await.unwrap();
+
+        assert_eq!(results_seen_by(&model), ["ran"], "{is_on_in_config}");
+    }
+}

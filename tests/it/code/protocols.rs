@@ -2,6 +2,7 @@
 
 use futures_util::StreamExt as _;
 use toolnexus::a2a::{self, TaskState};
+use toolnexus::llm::Budget;
 use toolnexus::{A2aProfile, App, Limits, McpProfile, McpServer, Message, Server, Toolkit, json};
 
 use super::shop::Shop;
@@ -136,4 +137,59 @@ async fn a_script_whose_question_gets_no_answer_fails_and_names_the_calls_that_i
 
     let ended = &messages.last().unwrap()["result"];
     assert_has(text_of(ended), &["questionTtlMs", "`pay`: 2 succeeded"]);
+}
+
+/// Serves `app`, and returns the text of a script of twenty calls that an MCP client sends to it.
+async fn result_of_twenty_calls(app: App) -> String {
+    let code = "for (let i = 0; i < 20; i++) await tools.whoami(); return 'done'";
+    let server = serve(app).await;
+    let call = json!({ "name": "run_code", "arguments": script(code) });
+    let reply = result(legacy(server.url(), "tools/call", call)).await;
+    text_of(&reply).to_owned()
+}
+
+#[tokio::test]
+async fn a_script_counts_as_one_request_against_the_rate_limit() {
+    let limits = json!({ "requestsPerSecond": 1, "requestBurst": 2 });
+    let config = json!({ "toolnexus": { "limits": limits } });
+    let app = App::new(Shop::default().builder().config(config));
+
+    let text = result_of_twenty_calls(app.mcp(McpProfile::new().code_mode())).await;
+
+    assert_eq!(text, "done");
+}
+
+#[tokio::test]
+async fn the_script_of_an_mcp_client_has_no_budget() {
+    let app = App::new(Shop::default().builder())
+        .mcp(McpProfile::new().code_mode())
+        .task_budget(Budget::new().tool_calls(0))
+        .daily_budget(Budget::new().tool_calls(0));
+
+    assert_eq!(result_of_twenty_calls(app).await, "done");
+}
+
+#[tokio::test]
+async fn on_call_sees_the_script_but_not_its_calls() {
+    let shop = Shop::default();
+    let seen = shop.clone();
+    let profile = McpProfile::new().code_mode();
+    let profile = profile.on_call(move |event| seen.note(event.name));
+
+    result_of_twenty_calls(App::new(shop.builder()).mcp(profile)).await;
+
+    assert_eq!(shop.effects(), ["run_code"]);
+}
+
+#[tokio::test]
+async fn the_config_of_the_mcp_server_can_withhold_run_code() {
+    let config = json!({ "mcpServer": { "tools": { "run_code": false } } });
+    let app = App::new(Shop::default().builder().config(config));
+    let server = serve(app.mcp(McpProfile::new().code_mode())).await;
+
+    let listed = result(legacy(server.url(), "tools/list", json!({}))).await;
+
+    let tools = listed["tools"].as_array().unwrap();
+    let has = |name: &str| tools.iter().any(|tool| tool["name"] == name);
+    assert!(has("add") && !has("run_code"), "{listed}");
 }

@@ -127,3 +127,18 @@ async fn a_call_of_run_code_without_code_is_invalid() {
     assert_has(outcome.text(), &["code"]);
     assert!(matches!(outcome, Outcome::Failed(it) if it.kind() == ErrorKind::InvalidArguments));
 }
+
+#[tokio::test]
+async fn a_returned_nan_becomes_null() {
+    let returned = result(&toolkit().await, "return { mean: 0 / 0 }").await;
+
+    assert_eq!(returned, r#"{"mean":null}"#);
+}
+
+#[tokio::test]
+async fn an_image_reaches_a_script_only_as_a_placeholder() {
+    let returned = result(&toolkit().await, "return tools.picture()").await;
+
+    assert_has(&returned, &["a dot", "image/png"]);
+    assert!(!returned.contains("cG5n"), "{returned}");
+}

@@ -369,3 +369,51 @@ async fn a_waiting_script_holds_no_slot_and_is_resumed_even_if_none_is_free() {
 
     assert_eq!(tokio::join!(holder, resumed), ("c".into(), "b".into()));
 }
+
+#[tokio::test]
+async fn the_built_in_objects_that_are_documented_as_missing_or_reduced_are_so() {
+    let toolkit = toolkit().await;
+    for name in ["Intl", "URL", "Proxy", "WeakRef"] {
+        let code = format!("return typeof {name}");
+        assert_eq!(result(&toolkit, &code).await, "undefined", "{name}");
+    }
+    for (code, expected) in [
+        ("return new WeakMap() instanceof Map", "true"),
+        ("return (1234.5).toLocaleString('de-DE')", "1234.5"),
+    ] {
+        assert_eq!(result(&toolkit, code).await, expected, "{code}");
+    }
+}
+
+#[tokio::test]
+async fn a_script_can_catch_the_range_error_of_deep_recursion() {
+    let code = "const f = () => f() + 1; try { f() } catch (error) { return error.name }";
+
+    assert_eq!(result(&toolkit().await, code).await, "RangeError");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_script_runs_at_a_lower_priority_than_the_server() {
+    use std::path::Path;
+
+    use toolnexus::{FnTool, ToolSpec};
+
+    fn niceness(thread: &Path) -> Option<i32> {
+        let stat = std::fs::read_to_string(thread.join("stat")).ok()?;
+        let (_, after_name) = stat.rsplit_once(") ")?;
+        after_name.split(' ').nth(16)?.parse().ok()
+    }
+    let nicest = FnTool::new(ToolSpec::new("nicest", ""), async |_, _| {
+        let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        let values = threads.filter_map(|thread| niceness(&thread.path()));
+        Ok(values.max().unwrap())
+    });
+    let toolkit = toolkit().await;
+    toolkit.register(nicest).unwrap();
+
+    let of_script = result(&toolkit, "return tools.nicest()").await;
+
+    let of_server = niceness(Path::new("/proc/self")).unwrap();
+    assert_eq!(of_script, (of_server + 10).min(19).to_string());
+}

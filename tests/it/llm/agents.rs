@@ -7,6 +7,7 @@ use toolnexus::testing::{ScriptedModel, a2a_client};
 use toolnexus::{A2aProfile, App, Message, Service, Skill, json};
 
 use super::helpers::client_of;
+use super::provider::Provider;
 use crate::a2a::{outline, task};
 use crate::support::{assert_has, builder, mock};
 
@@ -194,4 +195,20 @@ async fn a_task_of_an_agent_without_a_model_says_what_to_configure() {
     let failed = task(agent.send("Sum?").await);
 
     assert_has(failed.text(), &["no model is configured", "toolnexus.llm"]);
+}
+
+#[tokio::test]
+async fn a_url_in_a_message_reaches_the_model_as_text_and_is_not_fetched() {
+    let site = Provider::start([]).await;
+    let model = ScriptedModel::new().text("Noted.");
+    let (service, agent) = serve_tutor(&model).await;
+    let link = toolnexus::Part::url(format!("{}/cat.png", site.url), "image/png");
+
+    agent.send(Message::user(link)).await.unwrap();
+
+    let prompt = &model.requests()[0].messages[0];
+    assert!(matches!(prompt.parts[..], [Part::Text(_)]));
+    assert_has(prompt.text(), &[&site.url]);
+    assert!(site.paths().is_empty());
+    service.stop().await;
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::StreamExt as _;
 use toolnexus::a2a::{self, Task, TaskState};
 use toolnexus::llm::{
     Budget, Completion, Limit, ModelError, ModelHooks, ModelRequest, Price, Provider, Role, Status,
@@ -375,4 +376,72 @@ async fn the_budgets_of_a_config_hold_and_need_prices_for_cost() {
     let desk = desk_of(&service).await;
     assert_stopped(&task(desk.send("whoami").await), "`toolnexus.budgets.task`");
     assert_stopped(&task(desk.send("whoami").await), "tokens for today");
+}
+
+#[tokio::test]
+async fn cached_tokens_cost_as_much_as_the_input_by_default() {
+    let mut completion = Completion::new(["ok"]);
+    completion.usage.input_tokens = 1_000_000;
+    completion.usage.cached_tokens = 600_000;
+    completion.usage.cache_write_tokens = 300_000;
+    let model = ScriptedModel::new().reply(completion);
+    let client = client_of(&model).price(Price::per_million(3.0, 15.0));
+
+    let result = client.run("hi", &Toolkit::default()).await.unwrap();
+
+    assert_eq!(result.cost, Some(3.0));
+}
+
+#[tokio::test]
+async fn a_budget_of_the_config_replaces_that_of_the_code() {
+    let config = json!({ "toolnexus": { "budgets": { "task": { "tokens": 1000 } } } });
+    let app = App::new(builder().config(config))
+        .a2a(A2aProfile::new().agent(Agent::over_toolkit("Desk")))
+        .client(Spender::default().client())
+        .task_budget(Budget::new().tool_calls(0));
+    let service = app.build().await.unwrap();
+
+    let ended = task(desk_of(&service).await.send("whoami").await);
+
+    assert_eq!(ended.text(), "Done.");
+}
+
+#[tokio::test]
+async fn the_calls_of_a_handler_do_not_count_against_a_budget() {
+    let handler = async |task: TaskContext| task.call("whoami", json!({})).await;
+    let desk = Agent::over_toolkit("Desk").handler(handler);
+    let app = App::new(builder())
+        .a2a(A2aProfile::new().agent(desk))
+        .task_budget(Budget::new().tool_calls(0))
+        .daily_budget(Budget::new().tool_calls(0));
+    let service = app.build().await.unwrap();
+
+    let ended = task(desk_of(&service).await.send("hi").await);
+
+    assert_eq!(ended.text(), "anonymous");
+}
+
+#[tokio::test]
+async fn the_last_status_update_of_a_task_has_its_usage() {
+    let service = Spender::default().app().build().await.unwrap();
+    let desk = desk_of(&service).await;
+
+    let events: Vec<_> = desk.stream("whoami").await.unwrap().collect().await;
+
+    let Some(Ok(a2a::StreamEvent::StatusUpdate(last))) = events.last() else {
+        panic!("the stream does not end with a status: {events:?}");
+    };
+    assert_eq!(last.metadata["usage"]["turns"], 2);
+}
+
+#[tokio::test]
+async fn the_usage_of_a_task_has_no_cost_if_no_model_has_a_price() {
+    let unpriced = Client::with_provider(Spender::default());
+    let app = Spender::default().app().client(unpriced);
+    let service = app.build().await.unwrap();
+
+    let ended = task(desk_of(&service).await.send("whoami").await);
+
+    assert_eq!(ended.metadata["usage"]["turns"], 2);
+    assert_eq!(ended.metadata["usage"].get("cost"), None);
 }

@@ -4,9 +4,9 @@ use toolnexus::testing::{ScriptedModel, a2a_client};
 use toolnexus::{A2aProfile, Agent, App, Service, Toolkit, Value, json};
 
 use super::helpers::client_of;
-use super::provider::{Provider, calls, http_error, says, says_ok, says_using};
+use super::provider::{Provider, calls, http_error, says, says_ok, says_using, whole};
 use crate::a2a::task;
-use crate::support::{assert_has, builder, http, program, run, serve, write};
+use crate::support::{Ended, assert_has, builder, http, program, run, serve, write};
 
 /// Answers quickly.
 #[toolnexus::agent(model = "fast")]
@@ -283,4 +283,151 @@ async fn a_provider_that_stays_silent_gives_way_to_the_fallback() {
     let service = app(settings).build().await.unwrap();
 
     assert_eq!(ask(&service, "desk").await.text(), "second");
+}
+
+#[tokio::test]
+async fn a_named_model_of_the_code_wins_over_that_of_the_config() {
+    let configured = Provider::start([says("configured")]).await;
+    let models = json!({ "fast": { "baseUrl": configured.url, "model": "n" } });
+    let in_code = client_of(&ScriptedModel::new().text("in code"));
+    let app = app(json!({ "models": models })).model("fast", in_code);
+
+    let done = ask(&app.build().await.unwrap(), "sprinter").await;
+
+    assert_eq!(done.text(), "in code");
+}
+
+#[tokio::test]
+async fn a_named_model_inherits_no_tool_choice_no_price_and_no_fallback() {
+    let provider = Provider::start([says_using("ok", 10, 1), http_error(503, "down")]).await;
+    let llm = json!({
+        "baseUrl": provider.url, "model": "big", "toolChoice": "required",
+        "price": { "input": 1, "output": 1 }, "fallback": [{ "model": "spare" }],
+    });
+    let models = json!({ "fast": { "model": "small", "retries": 0 } });
+    let desk = Agent::over_toolkit("Desk").model("fast");
+    let config = json!({ "toolnexus": { "llm": llm, "models": models } });
+    let app = App::new(builder().config(config)).a2a(A2aProfile::new().agent(desk));
+    let service = app.build().await.unwrap();
+
+    let answered = ask(&service, "desk").await;
+    ask(&service, "desk").await;
+
+    assert_eq!(answered.text(), "ok");
+    assert_eq!(answered.metadata["usage"].get("cost"), None);
+    let bodies = provider.bodies();
+    assert_eq!(bodies[0].get("tool_choice"), None);
+    assert_eq!(bodies.len(), 2, "no fallback is asked");
+}
+
+/// Runs `chat --once` with these settings under `toolnexus`, and these further arguments.
+async fn chat(settings: Value, arguments: &[&str]) -> Ended {
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({ "toolnexus": settings });
+    write(folder.path(), "mcp.json", config.to_string());
+    let mut command = program(folder.path(), &["chat", "--once", "hi"]);
+    run(command.args(arguments), "").await
+}
+
+#[tokio::test]
+async fn each_budget_of_a_run_in_the_config_stops_it_and_is_named() {
+    let call = json!({ "id": "c", "function": { "name": "whoami", "arguments": "{}" } });
+    let reply = whole(json!({
+        "choices": [{ "message": { "tool_calls": [call] } }],
+        "usage": { "prompt_tokens": 1_000_000, "completion_tokens": 1 },
+    }));
+    let provider = Provider::answering(move |_| reply.clone()).await;
+    for key in ["maxCost", "maxTokens", "maxToolCalls"] {
+        let price = json!({ "input": 1, "output": 1 });
+        let llm = json!({ "baseUrl": provider.url, "model": "m", "price": price, key: 1 });
+
+        let ended = chat(json!({ "llm": llm }), &[]).await;
+
+        assert_has(ended.stderr, &[&format!("`toolnexus.llm.{key}`")]);
+    }
+}
+
+#[tokio::test]
+async fn a_daily_budget_without_a_database_is_warned_of() {
+    let provider = Provider::start([says_ok()]).await;
+    let llm = json!({ "baseUrl": provider.url, "model": "m" });
+    let budgets = json!({ "daily": { "tokens": 1000 } });
+
+    let ended = chat(json!({ "llm": llm, "budgets": budgets }), &[]).await;
+
+    assert_has(ended.stderr, &["counted in memory", "`toolnexus.store`"]);
+}
+
+#[tokio::test]
+async fn the_budget_of_a_task_holds_for_chat() {
+    let provider = Provider::start([calls("whoami", "{}"), says_ok()]).await;
+    let llm = json!({ "baseUrl": provider.url, "model": "m" });
+    let budgets = json!({ "task": { "toolCalls": 0 } });
+
+    let ended = chat(json!({ "llm": llm, "budgets": budgets }), &[]).await;
+
+    assert_has(ended.stderr, &["`toolnexus.budgets.task`"]);
+}
+
+#[tokio::test]
+async fn another_model_on_the_command_line_does_not_get_the_configured_price() {
+    let provider = Provider::start([says_ok()]).await;
+    let price = json!({ "input": 1, "output": 1 });
+    let llm = json!({ "baseUrl": provider.url, "model": "m", "price": price, "maxCost": 1 });
+
+    let same = chat(json!({ "llm": llm }), &["--model", "m"]).await;
+    let other = chat(json!({ "llm": llm }), &["--model", "other"]).await;
+
+    assert_eq!(same.stdout, "ok\n", "{}", same.stderr);
+    assert_has(other.stderr, &["`other` has no price"]);
+}
+
+#[tokio::test]
+async fn another_origin_on_the_command_line_gets_neither_the_headers_nor_the_profile() {
+    let configured = Provider::start([]).await;
+    let flagged = Provider::start([says_ok()]).await;
+    let llm = json!({
+        "baseUrl": configured.url, "model": "m", "headers": { "X-Team": "a" },
+        "profile": "openai", "maxOutputTokens": 9,
+    });
+
+    chat(json!({ "llm": llm }), &["--base-url", &flagged.url]).await;
+
+    assert_eq!(flagged.header("x-team"), None);
+    // The profile `openai` would have called this `max_completion_tokens`.
+    assert_eq!(flagged.bodies()[0]["max_tokens"], 9);
+}
+
+#[tokio::test]
+async fn a_key_in_a_file_is_read_again_for_each_request() {
+    let folder = tempfile::tempdir().unwrap();
+    let token = write(folder.path(), "token", "old");
+    let provider = Provider::start([says_ok()]).await;
+    let key = format!("{{file:{}}}", token.display());
+    let llm = json!({ "baseUrl": provider.url, "model": "m", "apiKey": key });
+    let settings = json!({ "llm": llm, "models": { "fast": { "model": "n" } } });
+    let service = app(settings).build().await.unwrap();
+
+    write(folder.path(), "token", "renewed");
+    ask(&service, "desk").await;
+
+    assert_eq!(provider.header("authorization").unwrap(), "Bearer renewed");
+}
+
+#[tokio::test]
+async fn a_model_on_loopback_is_not_reached_through_the_proxy_of_the_environment() {
+    let proxy = Provider::start([says("by proxy")]).await;
+    let provider = Provider::start([says("direct")]).await;
+    let folder = tempfile::tempdir().unwrap();
+    let arguments = ["chat", "--once", "hi", "--model", "m", "--base-url"];
+    let mut command = program(folder.path(), &arguments);
+    command
+        .arg(&provider.url)
+        .env("HTTP_PROXY", &proxy.url)
+        .env_remove("NO_PROXY")
+        .env_remove("no_proxy");
+
+    let ended = run(&mut command, "").await;
+
+    assert_eq!(ended.stdout, "direct\n", "{}", ended.stderr);
 }

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use toolnexus::llm::{Failure, ModelError, ModelErrorKind, ModelHooks, RunError, Style};
+use toolnexus::llm::{
+    Failure, Limit, ModelError, ModelErrorKind, ModelHooks, RunError, Status, Style,
+};
 use toolnexus::testing::Simulation;
 use toolnexus::{A2aProfile, Agent, App, Client, TaskContext, ToolError, Toolkit, Value, json};
 
@@ -217,4 +219,41 @@ async fn the_log_has_the_providers_own_words() {
     assert_eq!(sent.text(), PUBLIC);
     wait_until(async || !log.lines_with(&["HTTP 402", PRIVATE]).is_empty()).await;
     assert!(log.lines_with(&[PRIVATE, PUBLIC]).is_empty());
+}
+
+#[tokio::test]
+async fn a_delay_of_more_than_two_minutes_is_not_waited_for() {
+    for (seconds, expected) in [("120", Some(Duration::from_secs(120))), ("121", None)] {
+        let mut response = http_error(429, "later");
+        response.headers.push(("retry-after", seconds));
+
+        assert_eq!(planned_delay(response).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn an_error_under_the_status_200_is_retried_only_if_it_says_that_it_may_pass() {
+    for (error, is_retried) in [
+        (json!({ "type": "overloaded_error" }), true),
+        (json!({ "type": "server_error" }), true),
+        (json!({ "type": "timeout" }), true),
+        (json!({ "code": 429 }), true),
+        (json!({ "type": "invalid_request_error" }), false),
+        (json!({ "message": "no" }), false),
+    ] {
+        let delay = planned_delay(whole(json!({ "error": error }))).await;
+
+        assert_eq!(delay.is_some(), is_retried, "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_turn_that_anthropic_pauses_leaves_the_run_incomplete() {
+    let text = json!({ "type": "text", "text": "Searching" });
+    let paused = whole(json!({ "content": [text], "stop_reason": "pause_turn" }));
+    let provider = Provider::start([paused, says_ok()]).await;
+
+    let result = provider.run(Style::Anthropic).await.unwrap();
+
+    assert_eq!(result.status, Status::Incomplete(Limit::Output));
 }

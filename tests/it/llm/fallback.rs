@@ -8,6 +8,7 @@ use toolnexus::{Client, Metric, Toolkit, json};
 
 use super::provider::{
     Provider, ScriptedResponse, calls, delta_event, http_error, says_ok, says_using, streamed,
+    whole,
 };
 use crate::support::{assert_has, builder, closed_port, toolkit, with_timeout};
 
@@ -131,4 +132,28 @@ async fn a_reader_never_sees_two_answers_joined() {
         read_after_broken_start(without_text).await,
         ["to second", "ok"]
     );
+}
+
+#[tokio::test]
+async fn each_request_starts_with_the_first_model_again() {
+    let first = Provider::start([http_error(503, "down"), says_ok()]).await;
+    let second = Provider::start([calls("whoami", "{}")]).await;
+    let client = model_at(&first.url, "first").fallback(model_at(&second.url, "second"));
+
+    let result = client.run("hi", &toolkit().await).await.unwrap();
+
+    assert_eq!((result.calls.len(), result.model.as_str()), (1, "first"));
+}
+
+#[tokio::test]
+async fn a_refusal_is_not_hidden_by_a_fallback() {
+    let refusal = whole(json!({ "choices": [{ "finish_reason": "content_filter" }] }));
+    let first = Provider::start([refusal]).await;
+    let second = Provider::start([says_ok()]).await;
+    let client = model_at(&first.url, "first").fallback(model_at(&second.url, "second"));
+
+    let error = client.run("hi", &Toolkit::default()).await.unwrap_err();
+
+    assert_has(error, &["`content_filter`"]);
+    assert_eq!(second.bodies().len(), 0);
 }

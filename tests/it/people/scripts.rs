@@ -215,3 +215,18 @@ async fn a_client_whose_server_stops_is_not_told_to_send_its_script_again() {
 
     assert_has(&told, &["the call has begun and may still go on"]);
 }
+
+#[tokio::test]
+async fn a_change_to_code_mode_or_to_the_budgets_waits_for_the_next_start() {
+    let gateway = Gateway::start(config(json!({}))).await;
+    let settings =
+        json!({ "codeMode": { "gateway": true }, "budgets": { "task": { "tokens": 1 } } });
+
+    gateway
+        .edit(&config(json!({ "toolnexus": settings })))
+        .await;
+
+    let warning = ["`toolnexus.budgets`", "`toolnexus.codeMode`", "next start"];
+    gateway.logged(&warning).await;
+    assert!(gateway.person("ann").tools("run_code").await.is_empty());
+}

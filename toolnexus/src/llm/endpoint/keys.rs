@@ -70,6 +70,14 @@ mod tests {
     }
 
     #[test]
+    fn gemini_takes_the_key_of_either_of_its_variables() {
+        for variable in ["GEMINI_API_KEY", "GOOGLE_API_KEY"] {
+            let url = "https://generativelanguage.googleapis.com/v1beta/openai";
+            assert_eq!(key(url, &[(variable, "g")]), Ok(Some("g".into())));
+        }
+    }
+
+    #[test]
     fn other_hosts_and_plain_http_get_no_key() {
         for other in [
             "http://127.0.0.1:8000/v1",

@@ -202,3 +202,16 @@ impl Profile {
         provider_at(url).map_or_else(Self::default, |known| (known.profile)())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ollama_is_known_by_its_port() {
+        let profile_at = |url: &str| Profile::for_url(&url.parse().unwrap());
+
+        assert_eq!(profile_at("http://localhost:11434/v1"), open_model());
+        assert_eq!(profile_at("http://localhost:11435/v1"), Profile::default());
+    }
+}
