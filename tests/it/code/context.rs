@@ -2,7 +2,7 @@
 //!
 //! The data are the first 1,000 events of a week in the earthquake feed of the United States
 //! Geological Survey. The model is scripted, so the figures count what the loop sends, and say
-//! nothing of how well any model writes scripts. `docs/code-mode.md` has them.
+//! nothing of how well any model writes scripts. `docs/reference/code-mode.md` has them.
 
 use toolnexus::llm::Style;
 use toolnexus::{Client, State, Toolkit, Value, json, tool};
