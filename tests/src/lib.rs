@@ -7,7 +7,6 @@ pub mod agents;
 pub mod load;
 pub mod offers;
 pub mod office;
-#[path = "../../examples/purchasing/workflow.rs"]
 mod purchasing;
 pub mod released;
 pub mod store;

@@ -1,4 +1,4 @@
-//! The workflow itself, and the outside world that it acts on.
+//! The purchase that the tests of stores run through crashes, and the world that it acts on.
 
 use std::io::Write as _;
 use std::path::PathBuf;
