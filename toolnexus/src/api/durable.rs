@@ -54,7 +54,7 @@
 //!   least once.
 //!
 //! Only a task in a database outlives a crash. [`Context`](crate::Context) documents the whole
-//! contract, and the guide `docs/durable.md` has a full example.
+//! contract, and the guide `docs/guides/durable-work.md` has a full example.
 
 pub use crate::tool::{
     ApprovalFuture, Approved, Retry, Signal, Step, StepFuture, UndoResult, Waiting,

@@ -113,8 +113,8 @@ use crate::auth::Caller;
 ///    that body. Doing so fails the call.
 /// 7. Give concurrent steps different names. The uses of one name are matched in order.
 ///
-/// The module [`durable`](crate::durable) has an example with signals, and the guide
-/// `docs/durable.md` lists what happens when a replay differs from the first run.
+/// The module [`durable`](crate::durable) has an example with signals, and the page
+/// `docs/reference/durable.md` lists what happens when a replay differs from the first run.
 ///
 /// # Cancellation and timeouts
 ///
