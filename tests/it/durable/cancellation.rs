@@ -4,6 +4,7 @@ use toolnexus::a2a::{SendOptions, TaskState};
 use toolnexus::testing::{self, McpClient};
 use toolnexus::{Agent, CancellationToken, Context, Message, ToolError, ToolSpec, Toolkit, json};
 
+use super::SECOND;
 use super::simulation::{cancel, start_clerk, start_flow};
 use super::undo::BOTH_UNDONE;
 use super::world::World;
@@ -233,4 +234,34 @@ async fn the_call_command_runs_its_undos_on_sigint() {
         .map(|line| line.split(' ').next().unwrap())
         .collect();
     assert_eq!(actions, ["reserve", "release"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_with_an_undo_that_hangs_delays_a_cancellation_by_thirty_seconds() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        let hang = async |_| {
+            world.act("a").await?;
+            std::future::pending::<Result<String, ToolError>>().await
+        };
+        cx.step("a", hang).undo(async |_: String| ()).await
+    });
+    let service = app().build().await.unwrap();
+    let bridge = testing::a2a_client(&service, "/a2a/tools").await.unwrap();
+    let call = Message::user(json!({ "tool": "flow" }));
+    let options = SendOptions::new().return_immediately();
+    let id = crate::a2a::task(bridge.send_with(call, options).await).id;
+    wait_until(async || world.count("a") == 1).await;
+    let start = tokio::time::Instant::now();
+
+    // This gives up waiting for the undos after ten seconds.
+    let returned = service.cancel(&id).await.unwrap();
+    assert_eq!(returned.state(), TaskState::Working);
+    assert_eq!(start.elapsed().as_secs(), 10);
+
+    tokio::time::sleep_until(start + 29 * SECOND).await;
+    assert_eq!(service.task(&id).await.unwrap().state(), TaskState::Working);
+    tokio::time::sleep_until(start + 31 * SECOND).await;
+    let ended = service.task(&id).await.unwrap();
+    assert_eq!(ended.state(), TaskState::Canceled);
 }

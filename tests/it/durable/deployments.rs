@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use toolnexus::a2a::Task;
+use toolnexus::a2a::{Task, TaskState};
 use toolnexus::{Context, ToolError};
 
 use super::HOUR;
-use super::simulation::{advance, approve, expect_completed, expect_failed, start_flow};
+use super::simulation::{
+    advance, approve, approve_all, expect_completed, expect_failed, start_flow,
+};
 use super::world::World;
 use crate::support::assert_has;
 
@@ -112,4 +114,65 @@ async fn a_sleep_that_has_moved_to_another_line_keeps_its_timer() {
     let task = advance(&mut simulation, HOUR, &task).await;
 
     assert_eq!(expect_completed(&task), "new");
+}
+
+#[tokio::test]
+async fn a_new_question_before_an_answered_one_is_asked_and_the_answer_still_counts() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        if world.count("deploy") == 1 {
+            cx.approval("Added?").await?;
+        }
+        cx.approval("Go on?").await?;
+        Ok("done".into())
+    });
+    let (mut simulation, task) = start_flow(app).await;
+    world.act("deploy").await.unwrap();
+
+    let task = approve(&mut simulation, &task).await;
+    assert_eq!(task.question().unwrap().prompt(), "Added?");
+    let task = approve(&mut simulation, &task).await;
+
+    assert_eq!(expect_completed(&task), "done");
+}
+
+#[tokio::test]
+async fn the_undo_of_a_removed_step_does_not_run_and_is_named() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        if world.count("deploy") == 0 {
+            world.undoable_step(&cx, "removed").await?;
+        }
+        cx.approval("Go on?").await?;
+        Err("no".into())
+    });
+    let (mut simulation, task) = start_flow(app).await;
+    world.act("deploy").await.unwrap();
+
+    let task = approve_all(&mut simulation, task).await;
+
+    assert_has(expect_failed(&task), &["`removed`", "did not run"]);
+    assert_eq!(world.effects(), ["removed", "deploy"]);
+}
+
+#[tokio::test]
+async fn a_cancellation_begins_no_new_step_and_names_the_undos_behind_it() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        world.undoable_step(&cx, "a").await?;
+        if world.count("deploy") == 1 {
+            world.step(&cx, "added").await?;
+        }
+        world.undoable_step(&cx, "b").await?;
+        cx.approval("Go on?").await?;
+        Ok("done".into())
+    });
+    let (mut simulation, task) = start_flow(app).await;
+    world.act("deploy").await.unwrap();
+
+    let task = simulation.cancel(&task.id).await.unwrap();
+
+    assert_eq!(task.state(), TaskState::Canceled);
+    assert_has(task.status.text(), &["`b`", "did not run"]);
+    assert_eq!(world.effects(), ["a", "b", "deploy", "undo a"]);
 }

@@ -44,6 +44,11 @@ async fn wait(world: World, _: Arguments, cx: Context) -> Result<String, ToolErr
     cx.signal::<String>("go").await
 }
 
+async fn listen(world: World, _: Arguments, cx: Context) -> Result<String, ToolError> {
+    world.step(&cx, "tune in").await?;
+    cx.signal::<String>("go").await
+}
+
 async fn nap(world: World, _: Arguments, cx: Context) -> Result<String, ToolError> {
     world.step(&cx, "yawn").await?;
     cx.sleep(NAP).await?;
@@ -56,6 +61,7 @@ async fn start_shop(world: &World) -> Server {
         .tool(world.tool(ToolSpec::new("durable", "").durable(), purchase))
         .tool(world.tool(ToolSpec::new("plain", ""), purchase))
         .tool(world.tool(ToolSpec::new("wait", "").durable(), wait))
+        .tool(world.tool(ToolSpec::new("listen", ""), listen))
         .tool(world.tool(ToolSpec::new("nap", ""), nap));
     serve(mcp_and_a2a(tools).a2a(A2aProfile::new().allow_private_push_urls(true))).await
 }
@@ -257,6 +263,22 @@ async fn a_plain_tool_becomes_an_mcp_task_at_its_first_timer() {
     let ended = mcp::tasks::reached(url, &created["taskId"], "status", "completed").await;
     assert_eq!(text_of(&ended["result"]), "rested");
     assert_eq!(world.effects(), ["yawn"]);
+}
+
+#[tokio::test]
+async fn a_plain_tool_becomes_an_mcp_task_at_its_first_signal() {
+    let world = World::default();
+    let server = start_shop(&world).await;
+    let url = server.url();
+    let call = mcp::tasks::tasked(url, "tools/call", json!({ "name": "listen" }));
+
+    let created = result(call).await;
+    let id = created["taskId"].as_str().unwrap();
+    server.service().signal(id, "go", "heard").await.unwrap();
+
+    let ended = mcp::tasks::reached(url, &created["taskId"], "status", "completed").await;
+    assert_eq!(text_of(&ended["result"]), "heard");
+    assert_eq!(world.effects(), ["tune in"]);
 }
 
 #[tokio::test]

@@ -266,3 +266,17 @@ async fn a_signal_keeps_the_first_value_of_its_type_that_was_sent_before_it_was_
     let task = simulation.signal(&task.id, "mistyped", 2).await.unwrap();
     assert_eq!(expect_completed(&task), "1 2 3");
 }
+
+#[tokio::test]
+async fn a_second_wait_for_the_same_name_gets_the_same_value() {
+    let app = World::default().flow_app(async |_, cx| {
+        let first = cx.signal::<String>("bid").await?;
+        let second = cx.signal::<String>("bid").await?;
+        Ok(format!("{first} {second}"))
+    });
+    let (mut simulation, task) = start_flow(app).await;
+
+    let task = simulation.signal(&task.id, "bid", "low").await.unwrap();
+
+    assert_eq!(expect_completed(&task), "low low");
+}

@@ -253,3 +253,34 @@ async fn a_failed_tool_that_shares_its_callers_context_undoes_only_its_own_steps
     assert_has(expect_completed(&task), &["declined"]);
     assert_eq!(world.effects(), ["a", "seat", "undo seat"]);
 }
+
+#[tokio::test]
+async fn a_nested_call_that_has_returned_is_not_undone_with_its_caller() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        world.undoable_step(&cx, "a").await?;
+        cx.call("book", json!({})).await?;
+        Err("no".into())
+    });
+    let (mut simulation, task) = start_flow(app).await;
+
+    let task = approve(&mut simulation, &task).await;
+
+    assert_eq!(expect_failed(&task), "no");
+    assert_eq!(world.effects(), ["a", "seat", "undo a"]);
+}
+
+#[tokio::test]
+async fn an_undo_that_asks_a_person_fails() {
+    let app = World::default().flow_app(async |world, cx| {
+        let undo_cx = cx.clone();
+        cx.step("a", |_| world.act("a"))
+            .undo(async move |_: String| undo_cx.approval("Undo it?").await.map(drop))
+            .await?;
+        Err("no".into())
+    });
+
+    let (_, task) = start_flow(app).await;
+
+    assert_has(expect_failed(&task), &["the undo of the step `a` failed"]);
+}

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use toolnexus::a2a::TaskState;
-use toolnexus::testing::{Simulation, each_crash};
+use toolnexus::a2a::{SendOptions, TaskState};
+use toolnexus::testing::{McpClient, Simulation, a2a_client, each_crash};
 use toolnexus::{
-    Context, ErrorKind, Limits, Request, RequestKind, TaskError, ToolError, ToolSpec, Toolkit,
-    Unanswered, json,
+    Caller, Context, ErrorKind, Limits, Message, Outcome, Request, RequestKind, TaskError,
+    ToolError, ToolSpec, Toolkit, Unanswered, json,
 };
 
 use super::simulation::{advance, approve, approve_all, expect_completed, start_clerk, start_flow};
 use super::world::{World, not_durable};
 use super::{HOUR, SECOND, unique_number};
-use crate::support::{assert_has, mcp_and_a2a, with_timeout};
+use crate::a2a::task;
+use crate::support::{assert_has, mcp_and_a2a, wait_until, with_timeout};
 
 #[tokio::test]
 async fn a_timer_counts_from_its_first_run_at_every_crash() {
@@ -235,4 +236,105 @@ async fn sleeps_keep_their_timers_in_whatever_order_they_are_polled() {
             assert_eq!(world.effects(), ["remind", "remind", "remind", "ship"]);
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tools_timeout_does_not_count_the_time_for_which_it_is_suspended() {
+    let app = World::default().app(|world| {
+        let spec = ToolSpec::new("flow", "").durable().with_timeout(SECOND);
+        let flow = world.tool(spec, async |_, _, cx| {
+            cx.sleep(HOUR).await?;
+            Ok("awake".into())
+        });
+        mcp_and_a2a(Toolkit::builder().tool(flow))
+    });
+    let (mut simulation, task) = start_flow(app).await;
+
+    // The timeout runs on Tokio's clock, and the timer on the simulation's.
+    tokio::time::advance(2 * SECOND).await;
+    let task = advance(&mut simulation, HOUR, &task).await;
+
+    assert_eq!(expect_completed(&task), "awake");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_no_task_sleeps_in_the_process_until_its_timeout() {
+    let spec = ToolSpec::new("flow", "").durable().with_timeout(SECOND);
+    let flow = World::default().tool(spec, async |_, _, cx| {
+        cx.sleep(HOUR).await?;
+        Ok("awake".into())
+    });
+    let toolkit = Toolkit::builder().tool(flow).build().await.unwrap();
+
+    let outcome = toolkit.execute("flow", json!({})).await;
+
+    assert!(
+        matches!(&outcome, Outcome::Failed(error) if error.kind() == ErrorKind::Timeout),
+        "{outcome:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_short_sleep_causes_no_replay() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        world.act("run").await?;
+        cx.sleep(Duration::from_millis(50)).await?;
+        Ok("awake".into())
+    });
+    let service = app().build().await.unwrap();
+
+    let client = McpClient::new(&service);
+    let outcome = with_timeout(client.call("flow", json!({}))).await;
+
+    assert_eq!(outcome.text(), "awake");
+    assert_eq!(world.effects(), ["run"]);
+}
+
+#[tokio::test]
+async fn a_task_that_is_woken_after_a_restart_has_its_callers_claims() {
+    let app = World::default().flow_app(async |_, cx| {
+        cx.sleep(HOUR).await?;
+        Ok(json!(cx.caller().claim("org")).to_string())
+    });
+    let mut simulation = Simulation::start(app).await.unwrap();
+    simulation.set_caller(Caller::named("ann").with_claim("org", "acme"));
+    let task = simulation.call("flow", json!({})).await.unwrap();
+
+    simulation.restart().await.unwrap();
+    let task = advance(&mut simulation, HOUR, &task).await;
+
+    assert_has(expect_completed(&task), &["acme"]);
+}
+
+#[tokio::test]
+async fn a_memory_store_that_is_full_of_sleeping_tasks_refuses_new_ones_and_drops_none() {
+    let app = World::default().app(|world| {
+        let flow = world.tool(ToolSpec::new("flow", "").durable(), async |_, _, cx| {
+            cx.sleep(HOUR).await?;
+            Ok("awake".into())
+        });
+        let mut limits = Limits::default();
+        limits.stored_items = 2;
+        mcp_and_a2a(Toolkit::builder().tool(flow).limits(limits))
+    });
+    let service = app().build().await.unwrap();
+    let bridge = a2a_client(&service, "/a2a/tools").await.unwrap();
+    let send = async || {
+        let call = Message::user(json!({ "tool": "flow" }));
+        bridge
+            .send_with(call, SendOptions::new().return_immediately())
+            .await
+    };
+    let is_asleep = async |id: &str| {
+        let task = service.task(id).await.unwrap();
+        task.status.text().contains("sleeping until")
+    };
+    let ids = [task(send().await).id, task(send().await).id];
+    wait_until(async || is_asleep(&ids[0]).await && is_asleep(&ids[1]).await).await;
+
+    let error = send().await.unwrap_err();
+
+    assert_has(error, &["storedItems"]);
+    assert!(is_asleep(&ids[0]).await && is_asleep(&ids[1]).await);
 }

@@ -7,7 +7,7 @@ use toolnexus::{Message, SqlStore, json};
 use super::cluster::{Cluster, SQLITE, recall, submit};
 use super::databases::{create_postgres, execute, sqlite_url};
 use crate::a2a::task;
-use crate::support::{assert_has, closed_port, program, run, wait_until, write};
+use crate::support::{assert_has, closed_port, listening, program, run, wait_until, write};
 
 /// The A2A error code for a task that does not exist.
 const TASK_NOT_FOUND: i64 = -32001;
@@ -142,4 +142,16 @@ async fn retention_deletes_idle_tasks_and_conversations_but_no_running_task() {
         clerk.task(&running).await.unwrap().state(),
         TaskState::Working
     );
+}
+
+#[tokio::test]
+async fn the_path_of_a_store_in_a_config_starts_from_the_configs_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({ "toolnexus": { "store": SQLITE } });
+    write(folder.path(), "etc/mcp.json", config.to_string());
+
+    let _running = listening(&mut program(folder.path(), &["--config", "etc/mcp.json"])).await;
+
+    assert!(folder.path().join("etc/tasks.db").exists());
+    assert!(!folder.path().join("tasks.db").exists());
 }

@@ -4,6 +4,7 @@ use toolnexus::a2a::{SendOptions, Task, TaskState};
 use toolnexus::{Message, json};
 
 use super::cluster::{Cluster, Replica, SQLITE, answer, recall, settled, submit};
+use super::databases::{execute, sqlite_url};
 use super::model::APPROVED_ANSWER;
 use crate::a2a::task;
 use crate::support::{assert_has, http, reply, wait_until};
@@ -254,4 +255,29 @@ async fn a_draining_process_lets_running_work_finish_before_it_exits() {
     let replica = cluster.start_replica().await;
     let courier = replica.agent("courier").await;
     assert_eq!(courier.task(&id).await.unwrap().text(), "ship done");
+}
+
+#[tokio::test]
+async fn a_backup_made_while_serving_has_the_tasks_of_that_moment_and_no_later_ones() {
+    let cluster = Cluster::new(SQLITE, json!({})).await;
+    let folder = cluster.folder.path();
+    let mut replica = cluster.start_replica().await;
+    let clerk = replica.agent("clerk").await;
+    let asking = task(clerk.send("ask").await);
+    let backup = folder.join("backup.db");
+    let make_backup = format!("VACUUM INTO '{}'", backup.display());
+    execute(&sqlite_url(folder), &make_backup).await;
+    let later = task(clerk.send("later").await);
+
+    replica.kill().await;
+    for log in ["tasks.db-wal", "tasks.db-shm"] {
+        std::fs::remove_file(folder.join(log)).unwrap();
+    }
+    std::fs::rename(backup, folder.join("tasks.db")).unwrap();
+    let replica = cluster.start_replica().await;
+
+    let clerk = replica.agent("clerk").await;
+    let answered = answer(&clerk, &asking.id, "yes").await;
+    assert_eq!(answered.text(), APPROVED_ANSWER);
+    assert!(clerk.task(&later.id).await.is_err());
 }

@@ -220,3 +220,17 @@ async fn a_team_members_handler_replays_from_a_child_journal_at_every_crash() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_read_only_call_that_a_crash_cuts_off_is_made_again() {
+    each_crash(async |crash| {
+        let world = World::default();
+        let app = world.flow_app(async |_, cx| Ok(cx.call("look", json!({})).await?.text()));
+        let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+
+        let task = simulation.call("flow", json!({})).await.unwrap();
+
+        assert_eq!(expect_completed(&task), "look");
+    })
+    .await;
+}

@@ -10,7 +10,7 @@ use crate::mcp::{result, text_of};
 use crate::stores::cluster::{Cluster, Replica, answer, input_responses, recall};
 use crate::stores::databases::{create_postgres, execute, sqlite_url};
 use crate::stores::model::APPROVED_ANSWER;
-use crate::support::{assert_has, wait_until, write};
+use crate::support::{assert_has, program, run, wait_until, write};
 
 /// Has tasks that were finished, waiting and running, a conversation and a webhook.
 const DATABASE: &[u8] = include_bytes!("../../../databases/version-1.db");
@@ -260,4 +260,17 @@ async fn an_mcp_task_resumes(replica: &Replica) {
 
     let ended = reached(&replica.url, &stored_id, "status", "completed").await;
     assert_eq!(text_of(&ended["result"]), "hired Ann");
+}
+
+#[tokio::test]
+async fn the_commands_that_prepare_an_upgrade_do_not_migrate_the_database() {
+    let cluster = cluster_on_copy_of(DATABASE).await;
+    let folder = cluster.folder.path();
+
+    for command in ["check", "tools"] {
+        let ended = run(&mut program(folder, &[command]), "").await;
+        assert_eq!(ended.status, 0, "{}{}", ended.stdout, ended.stderr);
+    }
+
+    assert!(std::fs::read(folder.join("tasks.db")).unwrap() == DATABASE);
 }
