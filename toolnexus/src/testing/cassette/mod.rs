@@ -74,7 +74,7 @@ impl Cassette {
     /// Creates a cassette that answers each request from the file at `path`, and sends nothing.
     ///
     /// Each exchange answers one equal request, in any order. A request that has no such exchange
-    /// fails with the difference between it and the closest one.
+    /// fails with the difference between it and the closest one, which is also printed to stderr.
     ///
     /// # Errors
     ///
@@ -124,7 +124,13 @@ impl Interceptor for Tape {
                     |(_, it): &(_, Exchange)| it.style == request.style && it.request == body;
                 match left.iter().position(is_equal) {
                     Some(position) => left.remove(position).1.response.into_response(),
-                    None => Err(self.mismatch(&left, &request, &body)),
+                    None => {
+                        let error = self.mismatch(&left, &request, &body);
+                        // An agent keeps an endpoint's error from its caller, and a test has no
+                        // log. What is printed here is shown if the test fails.
+                        eprintln!("{error}");
+                        Err(error)
+                    }
                 }
             }
         }
