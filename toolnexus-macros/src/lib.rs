@@ -14,6 +14,8 @@ mod data;
 mod errors;
 mod files;
 mod generated;
+#[cfg(test)]
+mod manual;
 mod serve;
 mod skill;
 mod tool;

@@ -1,0 +1,195 @@
+//! The promises of the page on the library that no other module tests.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use clap::Parser as _;
+use toolnexus::testing::a2a_client;
+use toolnexus::{
+    A2aProfile, App, Args, Context, Outcome, TaskContext, ToolError, ToolHooks, ToolSpec, Toolkit,
+    Value, agent, async_trait, json, tool,
+};
+
+use crate::support::{assert_has, builder, http, mcp_and_a2a, with_timeout};
+
+const PAGE: &str = include_str!("../../../docs/reference/library.md");
+const MANIFEST: &str = include_str!("../../../toolnexus/Cargo.toml");
+
+/// Returns the features of the manifest, each with the list that it turns on.
+fn features() -> impl Iterator<Item = (&'static str, &'static str)> {
+    MANIFEST
+        .lines()
+        .skip_while(|line| *line != "[features]")
+        .take_while(|line| !line.is_empty())
+        .filter_map(|line| line.split_once(" = ["))
+}
+
+fn is_turned_on_by(feature: &str, by: &str) -> bool {
+    features().any(|(name, list)| {
+        let turns_on = list.contains(&format!("\"{feature}\""));
+        turns_on && (name == by || is_turned_on_by(name, by))
+    })
+}
+
+#[test]
+fn the_table_of_features_has_each_feature_and_whether_it_is_a_default() {
+    let rows = PAGE
+        .lines()
+        .skip_while(|line| !line.starts_with("| Feature |"))
+        .take_while(|line| line.starts_with('|'));
+    let mut listed = BTreeSet::new();
+    for row in rows {
+        let cells: Vec<_> = row.split('|').collect();
+        for name in cells[1].split('`').skip(1).step_by(2) {
+            listed.insert((name, cells[2].trim() == "yes"));
+        }
+    }
+
+    let real: BTreeSet<_> = features()
+        .filter(|(name, _)| *name != "default")
+        .map(|(name, _)| (name, is_turned_on_by(name, "default")))
+        .collect();
+    assert_eq!(listed, real);
+}
+
+#[test]
+fn full_turns_on_every_other_feature() {
+    for (name, _) in features().filter(|(name, _)| !["default", "full"].contains(name)) {
+        assert!(is_turned_on_by(name, "full"), "{name}");
+    }
+}
+
+/// Hooks that fail the calls of `add`, and note the name and the outcome of each call.
+#[derive(Clone, Default)]
+struct Witness(Arc<Mutex<Vec<String>>>);
+
+#[async_trait]
+impl ToolHooks for Witness {
+    async fn before(&self, tool: &ToolSpec, _: &mut Value, _: &Context) -> Result<(), ToolError> {
+        if tool.name() == "add" {
+            return Err(std::io::Error::other("no table `rules`").into());
+        }
+        Ok(())
+    }
+
+    async fn after(&self, tool: &ToolSpec, outcome: &mut Outcome, _: &Context) {
+        let line = format!("{}: {}", tool.name(), outcome.text());
+        self.0.lock().unwrap().push(line);
+    }
+}
+
+#[tool]
+fn query() -> std::io::Result<()> {
+    Err(std::io::Error::other("no table `cards`"))
+}
+
+#[tool]
+async fn relay(cx: Context) -> String {
+    let error = cx.call("query", json!({})).await.unwrap_err();
+    error.message().to_owned()
+}
+
+#[tokio::test]
+async fn a_calling_tool_gets_a_masked_error_and_the_after_hooks_get_the_whole() {
+    let witness = Witness::default();
+    let builder = Toolkit::builder().function(query).function(relay);
+    let builder = builder.hooks(witness.clone()).mask_errors(true);
+    let toolkit = builder.build().await.unwrap();
+
+    let relayed = toolkit.execute("relay", json!({})).await.text();
+
+    assert!(relayed.starts_with("internal error (error id"), "{relayed}");
+    assert_eq!(witness.0.lock().unwrap()[0], "query: no table `cards`");
+}
+
+#[tokio::test]
+async fn the_error_of_a_hook_is_masked() {
+    let builder = builder().hooks(Witness::default()).mask_errors(true);
+    let toolkit = builder.build().await.unwrap();
+
+    let text = toolkit.execute("add", json!({})).await.text();
+
+    assert!(text.starts_with("internal error (error id"), "{text}");
+}
+
+#[tool(internal)]
+fn open_safe() -> &'static str {
+    "open"
+}
+
+#[agent(tools(open_safe), handler = guard)]
+struct Guard;
+
+async fn guard(task: TaskContext) -> Result<String, ToolError> {
+    Ok(task.call("open_safe", json!({})).await?.text())
+}
+
+#[tokio::test]
+async fn hooks_see_the_call_of_an_internal_tool() {
+    let witness = Witness::default();
+    let builder = Toolkit::builder().agent_of::<Guard>();
+    let app = App::new(builder.hooks(witness.clone())).a2a(A2aProfile::new());
+    let service = app.build().await.unwrap();
+
+    let agent = a2a_client(&service, "/a2a/guard").await.unwrap();
+    agent.send("Open it.").await.unwrap();
+
+    assert_eq!(*witness.0.lock().unwrap(), ["open_safe: open"]);
+}
+
+#[tokio::test]
+async fn stopping_a_nested_service_lets_axum_shut_down_despite_an_open_stream() {
+    let service = mcp_and_a2a(builder()).build().await.unwrap();
+    let router = axum::Router::new().nest("/ai", service.router());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/ai/mcp/sse", listener.local_addr().unwrap());
+    let (stop, stopped) = tokio::sync::oneshot::channel();
+    let server = axum::serve(listener, router).with_graceful_shutdown(async move {
+        stopped.await.unwrap();
+        service.stop().await;
+    });
+    let server = tokio::spawn(server.into_future());
+
+    // The request's own timeout must not be what ends the stream.
+    let request = http().get(url).timeout(std::time::Duration::from_secs(600));
+    let mut stream = request.send().await.unwrap();
+    let first = with_timeout(stream.chunk()).await.unwrap().unwrap();
+    assert_has(String::from_utf8_lossy(&first), &["/ai/mcp/"]);
+    stop.send(()).unwrap();
+
+    with_timeout(server).await.unwrap().unwrap();
+}
+
+#[derive(clap::Parser)]
+struct Nested {
+    #[command(subcommand)]
+    command: Own,
+}
+
+#[derive(clap::Subcommand)]
+enum Own {
+    Ai {
+        #[command(flatten)]
+        toolnexus: Args<Nested>,
+    },
+}
+
+#[test]
+fn our_commands_can_stand_below_a_command_of_the_program() {
+    assert!(Nested::try_parse_from(["shop", "ai", "tools", "--json"]).is_ok());
+    assert!(Nested::try_parse_from(["shop", "tools", "--json"]).is_err());
+}
+
+#[derive(clap::Parser)]
+struct Demanding {
+    #[arg(long)]
+    region: String,
+    #[command(flatten)]
+    toolnexus: Args<Self>,
+}
+
+#[test]
+fn a_required_flag_is_required_for_schema_too() {
+    assert!(Demanding::try_parse_from(["shop", "--region", "eu", "schema"]).is_ok());
+    assert!(Demanding::try_parse_from(["shop", "schema"]).is_err());
+}
