@@ -268,6 +268,30 @@ async fn an_unknown_key_that_seems_to_restrict_fails_its_entry() {
     }
 }
 
+#[tokio::test]
+async fn a_key_that_leaves_tools_out_is_never_taken_for_one_that_lets_them_in() {
+    for key in ["blockedTools", "disallowedTools", "denied_tools"] {
+        let site = Site::with(json!({ key: ["put"] }), json!({}));
+
+        let checked = site.check_offline().await;
+
+        assert_has(checked.problems, &["did you mean `excludeTools`?"]);
+    }
+}
+
+#[tokio::test]
+async fn a_top_level_access_rule_that_names_no_callers_gets_a_warning() {
+    let site = Site::with(json!({}), json!({}));
+    let file = json!({ "mcpServers": {}, "access": [{ "tools": ["*"] }] });
+
+    let checked = check_with(&site, json!({}), file).await;
+
+    assert_has(
+        checked.problems,
+        &["`access` has no effect at the top level"],
+    );
+}
+
 /// Writes the site's config and a second file, and returns what `check` finds in both.
 async fn check_with(site: &Site, entry: Value, second: Value) -> Checked {
     site.configure(entry, json!({}));

@@ -9,7 +9,7 @@ use std::fmt::Display;
 
 use super::paste::is_invisible;
 use super::report::Report;
-use super::restricting::seems_to_restrict;
+use super::restricting::{seems_to_exclude_tools, seems_to_restrict};
 use super::tree::{Member, Node, normalize};
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::vars::{has_shell_variable, redact_name};
@@ -317,7 +317,11 @@ impl<'tree, 'report, 'file> Entry<'tree, 'report, 'file> {
     pub(super) fn finish(mut self, ignored: &[&'static str]) -> bool {
         self.take_all(ignored);
         for (_, member) in std::mem::take(&mut self.unread) {
-            let hint = did_you_mean(&member.key, self.known_names.iter().copied());
+            let hint = if seems_to_exclude_tools(&member.key) {
+                "; did you mean `excludeTools`?".to_owned()
+            } else {
+                did_you_mean(&member.key, self.known_names.iter().copied())
+            };
             let key = quoted(&redact_name(&member.key));
             if seems_to_restrict(member) {
                 let cause = format!(

@@ -10,10 +10,12 @@ const RESTRICTING_WORDS: &str = "allowed allowlist approval approvals blacklist 
     blocklist confirm confirmation denied deny denylist disallow disallowed exclude excluded \
     permission permissions readonly restrict restricted restrictions sandbox sandboxed whitelist";
 
-/// So does one that starts with one of these and is about tools.
-const OF_TOOLS: [&str; 8] = [
-    "allowed",
-    "available",
+/// So does one that is about tools and starts with one of these, or with one of [`EXCLUDING`].
+const INCLUDING: [&str; 2] = ["allowed", "available"];
+
+/// A key that starts with one of these and is about tools names those to leave out.
+const EXCLUDING: [&str; 7] = [
+    "blacklist",
     "block",
     "denied",
     "deny",
@@ -34,6 +36,13 @@ pub(super) fn seems_to_restrict(member: &Member) -> bool {
     is_set && has_restricting_name(&member.key)
 }
 
+/// Whether an unknown key seems to list the tools to leave out. The known key that is spelt most
+/// like `disallowedTools` is `allowedTools`, which would do the opposite.
+pub(super) fn seems_to_exclude_tools(key: &str) -> bool {
+    let joined = normalize(key);
+    joined.contains("tool") && EXCLUDING.iter().any(|word| joined.starts_with(word))
+}
+
 fn has_restricting_name(key: &str) -> bool {
     let joined = normalize(key);
     // A key is often commented out with a leading underscore.
@@ -42,7 +51,8 @@ fn has_restricting_name(key: &str) -> bool {
     }
     let filters = ["includeTools", "enabled_tools", "excludeTools"];
     if filters.iter().any(|name| is_near_miss(key, name))
-        || joined.contains("tool") && OF_TOOLS.iter().any(|word| joined.starts_with(word))
+        || seems_to_exclude_tools(key)
+        || joined.contains("tool") && INCLUDING.iter().any(|word| joined.starts_with(word))
     {
         return true;
     }

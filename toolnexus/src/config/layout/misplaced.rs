@@ -92,6 +92,7 @@ pub(super) fn report_doubtful(member: &Member, report: &mut Report<'_>) {
     let key = quoted(&member.key);
     let is_lock = member.is("lock") && (member.has("file") || member.text().is_some());
     let is_redaction = member.is("redact") && (member.has("values") || !member.items().is_empty());
+    let is_access = member.is("access") && member.items().iter().any(|rule| rule.has("tools"));
 
     if is_near_miss(&member.key, "inheritEnv") {
         let cause = "has no effect at the top level; write `inheritEnv` in each server's entry";
@@ -99,7 +100,7 @@ pub(super) fn report_doubtful(member: &Member, report: &mut Report<'_>) {
     } else if is_near_miss(&member.key, "sandboxEnabled") && !member.is("sandboxEnabled") {
         let cause = format_args!("the key {key} is not known; did you mean `sandboxEnabled`?");
         report.fatal(member.offset, cause);
-    } else if is_lock || is_redaction {
+    } else if is_lock || is_redaction || is_access {
         // Other programs have keys with these names.
         let cause = "has no effect at the top level; move it under `toolnexus`";
         report.warning(member.offset, format_args!("{key} {cause}"));
