@@ -2,27 +2,41 @@
 
 /** @typedef {any} Json What a tool, a peer or a schema may hold. */
 /** @typedef {{ name: string, description: string, path: string }} Agent */
+/** @typedef {{ caller: string | null, tenant: string | null, agent: string }} Scope */
 /**
- * @typedef {object} Source
- * @property {string} name
- * @property {string} source
+ * @typedef {object} Task A task as a list has it.
+ * @property {Scope} scope
+ * @property {string} id
+ * @property {string} contextId
+ * @property {string} messageId That of its first message.
  * @property {string} state
- * @property {string | null} error
- * @property {string[]} stderr
- * @property {string[]} skipped
- * @property {string | null} protocol
- * @property {number} tools
- * @property {number | null} elapsedMs
+ * @property {string} at When it came to that state.
+ * @property {string} asked The start of its first message.
+ * @property {string | null} status What it says of itself, unless it has ended.
+ * @property {boolean} asks Whether it may have a question for its caller.
  */
-/** @typedef {{ name: string, version: string, caller: string | null, operator: boolean, generation: number, sources: Source[], agents: Agent[] }} Overview */
+/**
+ * @typedef {object} Overview
+ * @property {string} name
+ * @property {string} version
+ * @property {string | null} caller
+ * @property {boolean} operator
+ * @property {number} generation It changes whenever the tools do.
+ * @property {number} faults The sources that are down, and the mistakes in the config.
+ * @property {boolean} approvals Whether the program has the routes `/approvals`.
+ * @property {number} requestBytes
+ * @property {Agent[]} agents
+ */
 /** @typedef {(main: HTMLElement, signal: AbortSignal) => ((chosen: string) => void) | void} View It may give what shows one of its items. */
 
 /** Where the app is mounted, behind whatever proxy. */
 export const ROOT = new URL("..", import.meta.url).href.replace(/\/$/, "");
 const TOKEN = `toolnexus token ${ROOT}`;
+/** A read that takes longer has lost its connection without a word. */
+const READ_TIMEOUT_MS = 30_000;
 
 /** @type {Overview} */
-export const overview = { name: "", version: "", caller: null, operator: false, generation: -1, sources: [], agents: [] };
+export const overview = { name: "", version: "", caller: null, operator: false, generation: -1, faults: 0, approvals: false, requestBytes: 0, agents: [] };
 
 /** It lasts as long as the tab. It is no cookie, so the browser never sends it by itself. */
 export const token = {
@@ -30,6 +44,12 @@ export const token = {
   /** @param {string} value */
   set: (value) => (value ? sessionStorage.setItem(TOKEN, value) : sessionStorage.removeItem(TOKEN)),
 };
+
+export class Unreachable extends Error {
+  constructor() {
+    super("The program does not answer. Is it still running?");
+  }
+}
 
 export class Refusal extends Error {
   /** @param {number} status @param {string} message */
@@ -51,29 +71,47 @@ export function parse(text) {
   return JSON.parse(text, /\d{16}/.test(text) ? keep : undefined);
 }
 
-/** @type {(value: Json) => string} */
-export const pretty = (value) => JSON.stringify(value, null, 2);
+/** Characters that show nothing, or that change how their neighbours are shown. */
+const INVISIBLE = /[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Zl}\p{Zp}\x7f-\x9f]/gu;
+
+/** @type {(character: string) => string} */
+const escaped = (character) => character.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+/**
+ * JSON for a person to read, in which nothing can hide.
+ * @type {(value: Json, indent?: number) => string}
+ */
+export const pretty = (value, indent = 2) => JSON.stringify(value ?? null, null, indent).replace(INVISIBLE, escaped);
+
+/**
+ * A text in which no character reverses the order of the others.
+ * @type {(text: string) => string}
+ */
+export const inOrder = (text) => text.replace(/[\u202a-\u202e\u2066-\u2069]/g, escaped);
 
 /**
  * @param {string} path
  * @param {Json} [body] Without one it is a GET.
- * @param {{ headers?: Record<string, string>, signal?: AbortSignal }} [options]
+ * @param {{ headers?: Record<string, string>, signal?: AbortSignal, keepalive?: boolean }} [options]
  */
-export async function send(path, body, { headers, signal } = {}) {
+export async function send(path, body, { headers, signal, keepalive } = {}) {
   const all = new Headers({ "Content-Type": "application/json", ...headers });
   if (token.get()) all.set("Authorization", `Bearer ${token.get()}`);
-  const response = await fetch(ROOT + path, { method: body ? "POST" : "GET", headers: all, body: JSON.stringify(body), signal }).catch(() => {
-    throw new Error(signal?.aborted ? "Stopped." : "The program does not answer. Is it still running?");
+  const request = { method: body ? "POST" : "GET", headers: all, body: JSON.stringify(body), signal, keepalive };
+  const response = await fetch(ROOT + path, request).catch((error) => {
+    throw error.name === "AbortError" ? new Error("Stopped.") : new Unreachable();
   });
   if (response.ok) return response;
   const text = await response.text();
-  const said = response.headers.get("Content-Type")?.includes("json") ? parse(text).error?.message : text.slice(0, 500);
-  throw new Refusal(response.status, said || `HTTP ${response.status}`);
+  const said = response.headers.get("Content-Type")?.includes("json") ? parse(text).error : text.slice(0, 500);
+  throw new Refusal(response.status, said?.message || said || `HTTP ${response.status}`);
 }
 
+/** @type {(path: string, body?: Json, headers?: Record<string, string>) => Promise<Json>} */
+export const read = async (path, body, headers) => parse(await (await send(path, body, { headers, signal: AbortSignal.timeout(READ_TIMEOUT_MS) })).text());
+
 /** @type {(operation: string, body?: Json) => Promise<Json>} */
-export const ask = async (operation, body = {}) =>
-  parse(await (await send(`/console/api/${operation}`, body, { headers: { "X-Toolnexus-Console": "1" } })).text());
+export const ask = (operation, body = {}) => read(`/console/api/${operation}`, body, { "X-Toolnexus-Console": "1" });
 
 /**
  * The JSON of each server-sent event.

@@ -3,9 +3,10 @@
 import { ROOT, Refusal, ask, overview, token } from "./api.js";
 import { failure, fill, h, poll } from "./dom.js";
 import { agents } from "./views/agents.js";
+import { audit } from "./views/audit.js";
 import { calls } from "./views/calls.js";
 import { chat } from "./views/chat.js";
-import { inbox } from "./views/inbox.js";
+import { countWaiting, inbox } from "./views/inbox.js";
 import { servers } from "./views/servers.js";
 import { skills } from "./views/skills.js";
 import { tasks } from "./views/tasks.js";
@@ -14,26 +15,36 @@ import { tools } from "./views/tools.js";
 /** @import { View } from "./api.js" */
 
 /** @type {Map<string, View>} */
-const VIEWS = new Map(Object.entries({ tools, chat, inbox, tasks, calls, servers, agents, skills }));
+const VIEWS = new Map(Object.entries({ tools, chat, inbox, tasks, calls, audit, servers, agents, skills }));
 
 const logo = () => h("img", { src: `${ROOT}/console/icon.svg`, alt: "", width: 28, height: 28 });
 
+/** Aborted as the page is left, so that a view can decline the question that it shows. */
+const leaving = new AbortController();
+addEventListener("pagehide", () => leaving.abort());
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
 /** @param {string} value */
 function restartWith(value) {
+  leaving.abort();
   token.set(value);
   location.reload();
 }
 
 /** @param {Error} [refusal] */
 function signIn(refusal) {
-  const input = h("input", { type: "password", required: true, autocomplete: "off", pattern: "\\s*[!-~]+\\s*" });
+  const input = h("input", { type: "password", required: true, autocomplete: "off" });
+  const problem = h("div", "", refusal && token.get() && failure(refusal));
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    restartWith(input.value.trim());
+    // People paste the whole header, or its value, and sometimes in quotes.
+    const [, bare] = /^[\s"']*(?:authorization:\s*)?(?:bearer\s+)?(.*?)[\s"']*$/i.exec(input.value) ?? [];
+    if (/^[!-~]+$/.test(bare ?? "")) restartWith(bare);
+    else fill(problem, failure("A token has no spaces, and only letters, digits and signs of ASCII."));
   };
   const about = h("p", "muted", "Use a token that this program takes for MCP and A2A. It is kept until you close this tab.");
-  const fields = [h("label", "", "Bearer token", input), refusal && token.get() && failure(refusal), h("button", "primary", "Sign in")];
+  const fields = [h("label", "", "Bearer token", input), problem, h("button", "primary", "Sign in")];
   fill(document.body, h("main", "sign-in", h("form", { class: "card", onsubmit }, logo(), h("h1", "", "Sign in"), about, fields)));
   input.focus();
 }
@@ -58,7 +69,7 @@ function route(main, links) {
       current.stop.abort();
       const [stop, view] = [new AbortController(), h("div", `view ${name}`)];
       fill(main, view);
-      current = { name, stop, choose: VIEWS.get(name)?.(view, stop.signal) };
+      current = { name, stop, choose: VIEWS.get(name)?.(view, AbortSignal.any([stop.signal, leaving.signal])) };
       links.forEach((link, other) => (link.ariaCurrent = other === name ? "page" : null));
     }
     const chosen = new URLSearchParams(`=${rest.join("/")}`).get("") ?? "";
@@ -72,20 +83,20 @@ function route(main, links) {
 function frame() {
   const [main, waiting, down] = [h("main", { tabindex: -1 }), h("span", "count wait"), h("span", "count bad")];
   const counts = new Map([["inbox", waiting], ["servers", down]]);
-  const links = new Map([...VIEWS.keys()].map((name) => [name, h("a", { href: `#/${name}` }, h("span", "", name), counts.get(name))]));
-  const stop = new AbortController();
+  const names = [...VIEWS.keys()].filter((name) => name !== "audit" || overview.operator);
+  const links = new Map(names.map((name) => [name, h("a", { href: `#/${name}` }, h("span", "", name), counts.get(name))]));
   const refresh = async () => {
     try {
       Object.assign(overview, await ask("overview"));
     } catch (error) {
-      if (!(error instanceof Refusal && error.status === 401)) throw error;
-      stop.abort();
-      fill(main);
+      // As a plain error, which `poll` does not keep to itself.
+      if (!(error instanceof Refusal && error.status === 401)) throw new Error(/** @type {Error} */ (error).message, { cause: error });
+      leaving.abort();
       return signIn(error);
     }
-    fill(down, overview.sources.filter(({ state }) => state === "failed").length || "");
+    fill(down, overview.faults || "");
     // The inbox itself says so if the store is down.
-    fill(waiting, (await ask("tasks", { waiting: true }).catch(() => [])).length || "");
+    fill(waiting, await countWaiting().catch(() => ""));
   };
   const brand = h("div", "brand", logo(), h("div", "", h("strong", "", overview.name), h("small", "muted", overview.version)));
   const who = overview.caller && h("small", "muted", overview.caller, overview.operator && " (operator)");
@@ -93,7 +104,7 @@ function frame() {
   const skip = h("button", { class: "skip", onclick: () => main.focus() }, "Skip to the content");
   const side = h("aside", "", skip, brand, h("nav", { "aria-label": "Views" }, [...links.values()]), h("footer", "", who, signOut, theme));
   document.title = `${overview.name} console`;
-  fill(document.body, side, h("div", "page", poll(stop.signal, 2000, refresh), main));
+  fill(document.body, side, h("div", "page", poll(leaving.signal, 2000, refresh).problem, main));
   route(main, links);
 }
 

@@ -1,7 +1,8 @@
 // Results and messages: MCP's content blocks, and A2A's parts.
 
-import { pretty } from "./api.js";
+import { inOrder, pretty } from "./api.js";
 import { h, outside } from "./dom.js";
+import { markdown } from "./markdown.js";
 
 /** @import { Json } from "./api.js" */
 
@@ -39,26 +40,46 @@ export function result({ content: blocks = [], structuredContent }) {
   return shown.length ? shown : [h("p", "muted", "The result is empty.")];
 }
 
+/**
+ * The arguments of a call. A script is shown as its code.
+ * @param {string} tool
+ * @param {Json} given
+ */
+export function argumentsOf(tool, given) {
+  if (tool === "run_code" && typeof given?.code === "string" && Object.keys(given).length === 1) {
+    return h("pre", { class: "script", tabindex: 0 }, inOrder(given.code));
+  }
+  return json(given ?? {});
+}
+
 /** @param {Json} piece */
 function part(piece) {
   if (typeof piece.text === "string") return text(piece.text);
-  if (piece.raw) return media(piece.mediaType, piece.raw, piece.filename);
+  if (typeof piece.raw === "string") return media(piece.mediaType, piece.raw, piece.filename);
   return piece.url ? outside(piece.url) : json(piece.data);
-}
-
-/**
- * Adds parts to an element. Text that follows text runs on, as the chunks of a stream are meant to.
- * @param {HTMLElement} element
- * @param {Json[]} [more]
- */
-export function addParts(element, more = []) {
-  for (const piece of more) {
-    const last = element.lastElementChild;
-    if (typeof piece.text === "string" && last?.className === "text") last.append(piece.text);
-    else element.append(part(piece));
-  }
-  return element;
 }
 
 /** @type {(message: Json) => HTMLElement} */
 export const parts = (message) => h("div", "parts", message?.parts?.map(part));
+
+/** What an agent has written, with its text as Markdown. */
+export class Reply {
+  element = h("div", "parts");
+  /** @type {ReturnType<typeof markdown> | undefined} The text that a next chunk continues. */
+  open;
+
+  /**
+   * @param {Json[]} more
+   * @param {boolean} [runsOn] Whether text continues the text before it, as the chunks of a stream do.
+   */
+  add(more = [], runsOn = false) {
+    for (const piece of more) {
+      const isMarkdown = typeof piece.text === "string" && (piece.mediaType ?? "text/markdown").startsWith("text/markdown");
+      if (!isMarkdown || !runsOn) this.open = undefined;
+      if (!isMarkdown) this.element.append(part(piece));
+      else if (this.open) this.open.append(piece.text);
+      else this.element.append((this.open = markdown(piece.text)).element);
+    }
+    return this;
+  }
+}

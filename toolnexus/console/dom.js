@@ -1,5 +1,7 @@
 // The pieces that every view is made of. Text only ever becomes a text node.
 
+import { Unreachable } from "./api.js";
+
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[]} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Properties */
@@ -45,9 +47,9 @@ export const svg = (tag, properties, ...children) =>
   fill(dress(document.createElementNS("http://www.w3.org/2000/svg", tag), properties), ...children);
 
 const TONES = {
-  good: ["done", "completed", "connected", "read-only"],
-  bad: ["failed", "rejected", "destructive"],
-  wait: ["suspended", "input-required", "auth-required"],
+  good: ["done", "completed", "connected", "read-only", "approved", "answered", "logged in", "undone"],
+  bad: ["failed", "rejected", "destructive", "refused", "withheld"],
+  wait: ["suspended", "input-required", "auth-required", "waiting", "sleeping", "needs a login"],
   busy: ["submitted", "working", "connecting"],
 };
 
@@ -68,8 +70,12 @@ export const failure = (error) =>
 export const heading = (title, about, ...tools) =>
   h("header", "heading", h("div", "", h("h1", "", title), h("p", "muted", about)), ...tools);
 
-/** @type {(ms: number) => string} */
-export const duration = (ms) => (ms >= 1000 ? `${(ms / 1000).toFixed(2)} s` : `${ms.toFixed(ms < 1 ? 2 : ms < 10 ? 1 : 0)} ms`);
+/** @param {number} ms */
+export function duration(ms) {
+  if (ms < 1000) return `${ms.toFixed(Number.isInteger(ms) || ms >= 10 ? 0 : ms < 1 ? 2 : 1)} ms`;
+  if (ms < 120_000) return `${(ms / 1000).toFixed(2)} s`;
+  return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${(ms / 3_600_000).toFixed(1)} h`;
+}
 
 /** @type {(count: number, noun: string) => string} */
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
@@ -78,16 +84,77 @@ export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${coun
 export function clock(moment) {
   const date = new Date(moment);
   const isToday = date.toDateString() === new Date().toDateString();
-  return h("time", { class: "muted", title: date.toLocaleString() }, isToday ? date.toLocaleTimeString() : date.toLocaleDateString());
+  const shown = date.toLocaleString([], isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  return h("time", { datetime: date.toISOString(), title: date.toString() }, shown);
+}
+
+/** @type {(caller: string | null | undefined) => string} */
+export const nameOf = (caller) => caller ?? "anonymous";
+
+/**
+ * Named facts, side by side. One without a value is left out.
+ * @param {Record<string, Child>} all
+ */
+export const facts = (all) =>
+  h("dl", "facts", Object.entries(all).map(([name, value]) => value && h("div", "", h("dt", "", name), h("dd", "", value))));
+
+/**
+ * A choice among filters, whose first entry sets none.
+ * @type {(label: string, options: string[][]) => HTMLSelectElement}
+ */
+export const choice = (label, options) => h("select", { "aria-label": label }, options.map(([value, words]) => h("option", { value }, words ?? value)));
+
+/**
+ * A table with these headings. `wide` makes a row that spans it.
+ * @param {string[]} columns
+ */
+export function table(columns) {
+  const rows = h("tbody");
+  const head = h("thead", "", h("tr", "", columns.map((name) => h("th", { scope: "col" }, name))));
+  /** @param {HTMLElement} content */
+  const wide = (content) => h("tr", "", h("td", { colspan: columns.length }, content));
+  return { element: h("div", "card flush", h("table", "records", head, rows)), rows, wide };
 }
 
 /**
- * A link that leaves the console, or plain text if the address is no web page.
- * @param {string} url
+ * The buttons that move through a list a page at a time.
+ * @param {() => unknown} reload Reads the page that begins at `cursor()`.
  */
-export function outside(url) {
-  return /^https?:\/\//i.test(url) ? h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, url) : h("code", "", url);
+export function pager(reload) {
+  /** @type {unknown[]} */
+  let cursors = [];
+  /** @type {unknown} */
+  let next;
+  /** @param {unknown[]} wanted */
+  const go = (wanted) => {
+    [cursors, next] = [wanted, undefined];
+    reload();
+  };
+  const newer = h("button", { type: "button", onclick: () => cursors.length && go(cursors.slice(0, -1)) }, "Newer");
+  const older = h("button", { type: "button", onclick: () => next && go([...cursors, next]) }, "Older");
+  const number = h("small", "muted");
+  const element = h("div", { class: "row spread pager", hidden: true }, newer, number, older);
+  /** @param {unknown} given Where the page after this one begins, if there is one. */
+  const setNext = (given) => {
+    next = given;
+    [newer.ariaDisabled, older.ariaDisabled] = [String(!cursors.length), String(!next)];
+    element.hidden = !cursors.length && !next;
+    fill(number, `Page ${cursors.length + 1}`);
+  };
+  return { element, setNext, cursor: () => cursors.at(-1), restart: () => go([]) };
 }
+
+/** @type {(url: string) => boolean} */
+export const isWebPage = (url) => /^https?:\/\//i.test(url);
+
+/** @type {(url: string) => HTMLElement} */
+export const linkOut = (url) => h("a", { href: url, title: url, target: "_blank", rel: "noopener noreferrer" });
+
+/**
+ * A link that leaves the console, or plain text if the address is no web page.
+ * @type {(url: string) => HTMLElement}
+ */
+export const outside = (url) => fill(isWebPage(url) ? linkOut(url) : h("code"), url);
 
 /**
  * A button that is off while its work runs, and shows a failure beside itself.
@@ -97,9 +164,11 @@ export function outside(url) {
 export function action(label, work) {
   const problem = h("span");
   const onclick = async () => {
-    button.disabled = true;
+    // Not `disabled`, which would take the focus away.
+    if (button.ariaBusy) return;
+    button.ariaBusy = "true";
     await work().then(() => fill(problem), (error) => fill(problem, failure(error)));
-    button.disabled = false;
+    button.ariaBusy = null;
   };
   const button = h("button", { type: "button", onclick }, label);
   return h("span", "action", button, problem);
@@ -127,26 +196,41 @@ export function list(parent, render, none) {
 }
 
 /**
- * Runs `read` now, and again and again while the page is in sight, until it gives `false`.
+ * Runs `read` now, and again and again while the page is in sight. Two reads never overlap.
  * @param {AbortSignal} signal
  * @param {number} everyMs
- * @param {() => Promise<unknown>} read
- * @returns {HTMLElement} Where its latest failure stands.
+ * @param {() => Promise<unknown>} read It gives `false` to stop, or a number for another pause.
+ * @returns {{ problem: HTMLElement, now: () => void }} Where its latest failure stands, and what ends its pause.
  */
 export function poll(signal, everyMs, read) {
-  const problem = h("div");
-  const once = async () => {
-    if (signal.aborted) return;
+  const problem = h("div", "problem");
+  let [isWanted, wake] = [false, () => {}];
+  const attempt = async () => {
     try {
-      const isOver = !document.hidden && (await read()) === false;
+      const result = document.hidden || (await read());
       fill(problem);
-      if (isOver) return;
+      return result;
     } catch (error) {
+      // The frame says so once for the whole page.
+      if (error instanceof Unreachable) return;
       const told = failure(error);
       if (told.textContent !== problem.textContent) fill(problem, told);
     }
-    setTimeout(once, everyMs);
   };
-  once();
-  return problem;
+  const run = async () => {
+    for (let result; !signal.aborted && (result = await attempt()) !== false; isWanted = false) {
+      if (isWanted) continue;
+      await new Promise((resolve) => {
+        wake = () => resolve(undefined);
+        setTimeout(wake, typeof result === "number" ? result : everyMs);
+      });
+    }
+  };
+  // The first read waits until the caller has built what it fills.
+  queueMicrotask(run);
+  const now = () => {
+    isWanted = true;
+    wake();
+  };
+  return { problem, now };
 }

@@ -1,17 +1,25 @@
-// A call of a tool as an MCP client makes it.
+// Calls of tools and reads of resources, as an MCP client makes them.
 
 import { ROOT, parse, send, token } from "./api.js";
 
 /** @import { Json } from "./api.js" */
 
 const VERSION = "2026-07-28";
+export const APP_TYPE = "text/html;profile=mcp-app";
 const META = {
   "io.modelcontextprotocol/protocolVersion": VERSION,
-  "io.modelcontextprotocol/clientCapabilities": { elicitation: { form: {}, url: {} }, extensions: { "io.modelcontextprotocol/tasks": {} } },
+  "io.modelcontextprotocol/clientCapabilities": {
+    elicitation: { form: {}, url: {} },
+    extensions: { "io.modelcontextprotocol/tasks": {}, "io.modelcontextprotocol/ui": { mimeTypes: [APP_TYPE] } },
+  },
 };
+/** A browser sends at most 64 KiB from a page that is closing, and a character may have three bytes. */
+const MAX_KEEPALIVE_CHARACTERS = 20_000;
+/** How many further questions of a call that has been left are dismissed. */
+const MAX_DISMISSALS = 8;
 
-/** @type {(params: Json) => Json} */
-const request = (params) => ({ jsonrpc: "2.0", id: 1, method: "tools/call", params });
+/** @type {(params: Json, method?: string) => Json} */
+const request = (params, method = "tools/call") => ({ jsonrpc: "2.0", id: 1, method, params });
 
 /** @param {Json} value */
 function headerValue(value) {
@@ -30,24 +38,70 @@ const mirrored = (schema, value) =>
     return [...(header && given !== null ? [[`Mcp-Param-${header}`, headerValue(given)]] : []), ...mirrored(property, given)];
   });
 
-/**
- * @param {Json} tool Its definition.
- * @param {Json} params The arguments, and the answers to its questions.
- * @param {AbortSignal} signal
- * @returns {Promise<Json>}
- */
-export async function call(tool, params, signal) {
+/** @type {(method: string, params: Json, headers: string[][], options: { signal?: AbortSignal, keepalive?: boolean }) => Promise<Json>} */
+async function exchange(method, params, more, options) {
   const headers = {
     Accept: "application/json",
     "MCP-Protocol-Version": VERSION,
-    "Mcp-Method": "tools/call",
-    "Mcp-Name": headerValue(tool.name),
-    ...Object.fromEntries(mirrored(tool.inputSchema, params.arguments)),
+    "Mcp-Method": method,
+    "Mcp-Name": headerValue(params.name ?? params.uri),
+    ...Object.fromEntries(more),
   };
-  const response = await send("/mcp", request({ name: tool.name, ...params, _meta: META }), { headers, signal });
+  const response = await send("/mcp", request({ ...params, _meta: META }, method), { headers, ...options });
   const { result, error } = parse(await response.text());
   if (error) throw new Error(error.message);
   return result;
+}
+
+/** @type {(uri: string, signal: AbortSignal) => Promise<Json>} */
+export const readResource = (uri, signal) => exchange("resources/read", { uri }, [], { signal });
+
+/**
+ * Calls a tool, and answers its questions through `ask`. Gives its result, or its task.
+ *
+ * A server may hold the call open for an answer, and can then ask nobody else. So if `signal` aborts while a question is
+ * shown, that question is declined.
+ * @param {Json} tool Its definition.
+ * @param {Json} given The arguments.
+ * @param {AbortSignal} signal
+ * @param {(params: Json) => Promise<Json>} ask Shows an elicitation, and gives the response to it.
+ * @returns {Promise<Json>}
+ */
+export async function call(tool, given, signal, ask) {
+  const [params, headers] = [{ name: tool.name, arguments: given }, mirrored(tool.inputSchema, given)];
+  /** @type {(round: Json, response: Json) => Json} The parameters that answer the first question of a round. */
+  const answering = ({ requestState, inputRequests }, response) => ({ ...params, requestState, inputResponses: { [Object.keys(inputRequests)[0]]: response } });
+
+  /** @param {Json} round */
+  const leave = async (round) => {
+    // Nobody sees the questions that follow, so those are dismissed, and not declined.
+    for (let count = 0; round.resultType === "input_required" && count <= MAX_DISMISSALS; count++) {
+      const answer = answering(round, { action: count ? "cancel" : "decline" });
+      round = await exchange("tools/call", answer, headers, { keepalive: JSON.stringify(answer).length < MAX_KEEPALIVE_CHARACTERS });
+    }
+  };
+
+  /** @type {(round: Json) => Promise<Json>} */
+  const respond = (round) =>
+    new Promise((resolve, reject) => {
+      const onLeave = () => {
+        // There is nobody left to tell of a failure, and the question then expires.
+        leave(round).catch(() => {});
+        reject(new Error("Stopped."));
+      };
+      if (signal.aborted) return onLeave();
+      signal.addEventListener("abort", onLeave);
+      ask(Object.values(round.inputRequests)[0].params).then((response) => {
+        signal.removeEventListener("abort", onLeave);
+        resolve(response);
+      }, reject);
+    });
+
+  let round = await exchange("tools/call", params, headers, { signal });
+  while (round.resultType === "input_required") {
+    round = await exchange("tools/call", answering(round, await respond(round)), headers, { signal });
+  }
+  return round;
 }
 
 /** @type {(text: string) => string} */

@@ -1,4 +1,5 @@
 // Shows an official example app through a gateway, and our own example directly, and clicks a button in each.
+// The hosts are one made with the official SDK, and the console.
 
 import assert from "node:assert/strict";
 
@@ -44,6 +45,26 @@ async function usePoll(browser, mode, votes) {
   await view.getByText(`Pizza: ${votes + 1}`).waitFor();
 }
 
+/** Has the console be the host, of the official SDK's view too. */
+async function useInConsole(browser, server, tool) {
+  const page = await browser.newPage();
+  await page.goto(`${server}/console#/tools/${tool}`);
+  await page.getByRole("button", { name: "Call" }).click();
+  return page.frameLocator("iframe");
+}
+
+async function useBothInConsole(browser, votes) {
+  const clock = await useInConsole(browser, gateway, "clock_get-time");
+  const time = clock.locator("#server-time", { hasText: /^\d{4}-/ });
+  const first = await time.textContent();
+  await clock.locator("#get-time-btn").click();
+  assert.ok((await time.filter({ hasNotText: first }).textContent()) > first);
+
+  const lunch = await useInConsole(browser, poll, "show_poll");
+  await lunch.getByText(`Pizza: ${votes}`).click();
+  await lunch.getByText(`Pizza: ${votes + 1}`).waitFor();
+}
+
 const browser = await launch();
 try {
   for (const [votes, mode] of Object.keys(MODES).entries()) {
@@ -51,6 +72,8 @@ try {
     await usePoll(browser, mode, votes);
     console.log(`both apps work with a client of ${MODES[mode]}`);
   }
+  await useBothInConsole(browser, Object.keys(MODES).length);
+  console.log("both apps work in the console");
 } finally {
   await browser.close();
 }

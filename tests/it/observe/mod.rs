@@ -4,8 +4,7 @@
 mod collector;
 
 // Tests.
-mod browser;
-mod console;
+pub(crate) mod console;
 mod errors;
 mod metrics;
 #[cfg(unix)]

@@ -67,7 +67,7 @@ async fn enter(code: &str, person: &Person) -> String {
     text(&person.call("crm_login", json!({ "code": code })).await)
 }
 
-async fn log_in(person: &Person, account: &str) {
+pub(super) async fn log_in(person: &Person, account: &str) {
     let code = code_at(&log_in_on(&link_for(person).await, account).await).await;
     assert_eq!(enter(&code, person).await, "logged in");
 }

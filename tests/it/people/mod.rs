@@ -10,6 +10,7 @@ mod approvals;
 mod approvals_in_code;
 mod approvals_kept;
 mod audit;
+mod console;
 mod grants;
 mod headers;
 mod logins;

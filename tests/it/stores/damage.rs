@@ -69,7 +69,7 @@ async fn assert_console_lists_tasks(replica: &Replica) {
     let request = http().post(format!("{}/console/api/tasks", replica.url));
     let (status, tasks) = reply(request.header("x-toolnexus-console", "1").body("{}")).await;
     assert_eq!(status, 200);
-    assert!(tasks.as_array().unwrap().len() > 10);
+    assert!(tasks["tasks"].as_array().unwrap().len() > 10);
 }
 
 #[tokio::test]

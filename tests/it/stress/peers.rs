@@ -143,10 +143,11 @@ async fn an_endless_reply_of_a_model_fails_its_task() {
 async fn wait_for_source_error(program: &Program, name: &str, cause: &str) {
     wait_until(async || {
         let request = http()
-            .post(format!("{}/console/api/overview", program.url))
-            .header("x-toolnexus-console", "1");
-        let (_, overview) = reply(request).await;
-        let sources = overview["sources"].as_array().unwrap();
+            .post(format!("{}/console/api/servers", program.url))
+            .header("x-toolnexus-console", "1")
+            .body("{}");
+        let (_, servers) = reply(request).await;
+        let sources = servers["sources"].as_array().unwrap();
         sources
             .iter()
             .any(|source| source["name"] == name && source["error"].to_string().contains(cause))

@@ -104,7 +104,7 @@ fn requests_to(url: &str) -> Vec<RequestBuilder> {
     for page in ["metrics", "a2a", "a2a/tools/agent-card.json"] {
         requests.push(http().get(format!("{url}/{page}")));
     }
-    for view in ["overview", "tools", "calls", "tasks"] {
+    for view in ["overview", "servers", "audit", "tools", "calls", "tasks"] {
         let request = http().post(format!("{url}/console/api/{view}"));
         requests.push(request.header("x-toolnexus-console", "1").body("{}"));
     }

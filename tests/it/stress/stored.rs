@@ -50,7 +50,7 @@ async fn assert_pages_are_bounded(store: &str, metadata: &str) {
     assert_eq!(page["tasks"].as_array().unwrap().len(), 50);
 
     let (_, all) = reply(anyone.post("console/api/tasks", "{}")).await;
-    assert_eq!(all.as_array().unwrap().len(), 50);
+    assert_eq!(all["tasks"].as_array().unwrap().len(), 50);
 }
 
 #[tokio::test]

@@ -1,37 +1,12 @@
 // The latest calls, and their rate, errors and latency.
 
 import { ask, overview } from "../api.js";
-import { badge, clock, duration, empty, fill, h, heading, list, poll, svg } from "../dom.js";
+import { badge, clock, duration, empty, fill, h, heading, list, nameOf, poll, svg, table } from "../dom.js";
 
 /** @import { View } from "../api.js" */
 /** @typedef {{ at: number, tool: string, source: string, caller: string | null, outcome: string, error: string | null, elapsedMs: number }} Call */
 /** @typedef {{ fromMs: number, calls: number, errors: number, totalMs: number }} Slot */
 /** @typedef {{ now: number, slotMs: number, slots: number, totals: Slot[], calls: Call[] }} Log */
-
-/**
- * The calls that have been made for a task.
- * @param {string} task
- */
-export function callsOf(task) {
-  const element = h("div", "made");
-  /** @param {Call} call */
-  const chip = (call) => h("div", "chip", h("span", "name", call.tool), badge(call.outcome), h("small", "muted", duration(call.elapsedMs)), call.error && h("small", "cause", call.error));
-  let [wanted, reading] = [false, false];
-  // A task may report far more often than it is worth asking.
-  const refresh = async () => {
-    wanted = true;
-    if (reading) return;
-    try {
-      for (reading = true; wanted; ) {
-        wanted = false;
-        fill(element, (await ask("calls", { task })).calls.reverse().map(chip));
-      }
-    } finally {
-      reading = false;
-    }
-  };
-  return { element, refresh };
-}
 
 /** @type {(title: string, figure: string, tone: string, values: number[], spell: (value: number) => string) => HTMLElement} */
 function chart(title, figure, tone, values, spell) {
@@ -61,20 +36,19 @@ function charts({ now, slotMs, slots, totals }) {
 
 /** @type {View} */
 export function calls(main, signal) {
-  const [figures, rows] = [h("div", "figures"), h("tbody")];
-  const columns = ["Time", "Tool", "Source", "Caller", "Outcome", "Took"];
+  const figures = h("div", "figures");
+  const { element, rows, wide } = table(["Time", "Tool", "Source", "Caller", "Outcome", "Took"]);
   /** @param {Call} call */
   const row = (call) => {
     const tool = h("div", "", h("span", "name", call.tool), call.error && h("small", "cause", call.error));
-    return h("tr", "", [clock(call.at), tool, call.source, call.caller ?? "anonymous", badge(call.outcome), duration(call.elapsedMs)].map((cell) => h("td", "", cell)));
+    return h("tr", "", [clock(call.at), tool, call.source, nameOf(call.caller), badge(call.outcome), duration(call.elapsedMs)].map((cell) => h("td", "", cell)));
   };
-  const none = () => h("tr", "", h("td", { colspan: columns.length }, empty("No calls yet", "Try a ", h("a", { href: "#/tools" }, "tool"), ".")));
+  const none = () => wide(empty("No calls yet", "Try a ", h("a", { href: "#/tools" }, "tool"), "."));
   const show = list(rows, row, none);
-  const problem = poll(signal, 2000, async () => {
+  const { problem } = poll(signal, 2000, async () => {
     const log = await ask("calls");
     fill(figures, charts(log));
     show(log.calls);
   });
-  const table = h("table", "", h("thead", "", h("tr", "", columns.map((name) => h("th", { scope: "col" }, name)))), rows);
-  fill(main, heading("Calls", `${overview.operator ? "All" : "Your"} calls in this process. The charts cover five minutes.`), problem, figures, h("div", "card flush", table));
+  fill(main, heading("Calls", `${overview.operator ? "All" : "Your"} calls in this process. The charts cover five minutes.`), problem, figures, element);
 }

@@ -1,111 +1,237 @@
-// A conversation with an agent, over A2A's HTTP+JSON binding.
+// Conversations with an agent. They are the program's own record of its tasks, so they are there in any tab and after a reload.
 
-import { events, newId, overview, send } from "../api.js";
-import { addParts, parts } from "../content.js";
-import { action, badge, empty, failure, fill, h, heading } from "../dom.js";
-import { sendOnEnter } from "../form.js";
-import { ofTask } from "../question.js";
-import { callsOf } from "./calls.js";
-import { isWaiting, stateOf } from "./tasks.js";
+import { ROOT, ask, newId, overview } from "../api.js";
+import { hasBeenSeen, unsettle } from "../decision.js";
+import { clock, empty, failure, fill, h, heading, list, poll } from "../dom.js";
+import { sendOnEnter } from "../fields.js";
+import { hasEnded } from "../task.js";
+import { Turn } from "../turn.js";
 
-/** @import { Agent, Json, View } from "../api.js" */
+/** @import { Agent, Json, Task, View } from "../api.js" */
+/** @import { Question } from "../question.js" */
 
-const OPTIONS = { headers: { "A2A-Version": "1.0" } };
+const ABOUT = "Talk to an agent over A2A.";
+/** How near to its end a log must be to follow a reply that grows. */
+const FOLLOW_PIXELS = 60;
+/** A file takes a third more as base64. */
+const BASE64_GROWTH = 4 / 3;
 
-/** One message of the user's, and all that the agent does about it. */
-class Turn {
-  /** @param {Agent} agent @param {string} contextId */
-  constructor(agent, contextId) {
-    this.agent = agent;
-    this.contextId = contextId;
-    /** @type {Map<string, HTMLElement>} */
-    this.artifacts = new Map();
-    /** @type {{ id: string, calls: ReturnType<typeof callsOf> } | undefined} */
-    this.task = undefined;
-    this.body = h("div", "parts");
-    this.status = h("div", { role: "status" });
-    this.element = h("div", "turn agent", h("small", "muted", agent.name), this.body, this.status);
-    this.stop = action("Stop", () => send(`${agent.path}/tasks/${encodeURIComponent(this.task?.id ?? "")}:cancel`, {}, OPTIONS));
-  }
+/** @type {(agent: Agent, contextId?: string) => string} */
+const linkTo = (agent, contextId) => `#/chat/${encodeURIComponent(contextId ? `${agent.path}?${contextId}` : agent.path)}`;
 
-  /** @param {Json} part */
-  async send(part) {
-    const message = { messageId: newId(), role: "ROLE_USER", contextId: this.contextId, taskId: this.task?.id, parts: [part] };
-    if (!this.task) fill(this.status, badge("submitted"));
-    for await (const event of events(await send(`${this.agent.path}/message:stream`, { message }, OPTIONS))) this.take(event);
-  }
+/**
+ * Polls the newest page of the visitor's tasks with an agent, and reads older ones on demand.
+ * @param {Agent} agent
+ * @param {string | undefined} context
+ * @param {string} label That of the button for an older page.
+ * @param {AbortSignal} signal
+ * @param {(tasks: Task[]) => void} take
+ */
+function tasksWith(agent, context, label, signal, take) {
+  /** @type {Json} Where the oldest page that has been read ends. It is `null` if that is the last. */
+  let before;
+  let wantsOlder = false;
+  const polling = poll(signal, 2000, async () => {
+    const query = { own: true, agent: agent.path.slice("/a2a/".length), context };
+    const page = await ask("tasks", wantsOlder ? { ...query, before } : query);
+    if (wantsOlder || before === undefined) before = page.next;
+    [wantsOlder, older.hidden] = [false, !before];
+    take(page.tasks);
+  });
+  const onclick = () => {
+    wantsOlder = true;
+    polling.now();
+  };
+  const older = h("button", { type: "button", class: "quiet", hidden: true, onclick }, label);
+  return { ...polling, older };
+}
 
-  /** @param {Json} event */
-  take({ task, message, statusUpdate, artifactUpdate, error }) {
-    if (error) throw new Error(error.message);
-    if (message) {
-      this.body.append(parts(message));
-      fill(this.status);
+/** @type {(agent: Agent, current: string, signal: AbortSignal) => { element: HTMLElement, now: () => void }} */
+function conversations(agent, current, signal) {
+  /** @type {Map<string, { id: string, title: string, first: string, last: string }>} */
+  const known = new Map();
+  const index = h("div", "index");
+  /** @param {{ id: string, title: string, last: string }} found */
+  const row = ({ id, title, last }) =>
+    h("a", { href: linkTo(agent, id), "aria-current": id === current && "true" }, h("span", "row", h("span", "", title || "(no text)")), clock(last));
+  const show = list(index, row, () => empty("No conversations yet", "They are listed here, and can be continued."));
+  const { problem, older, now } = tasksWith(agent, undefined, "Older conversations", signal, (tasks) => {
+    for (const { contextId: id, asked, at } of tasks) {
+      const old = known.get(id) ?? { id, title: asked, first: at, last: at };
+      const [isFirst, isLast] = [Date.parse(at) < Date.parse(old.first), Date.parse(at) > Date.parse(old.last)];
+      known.set(id, { ...old, ...(isFirst && { title: asked, first: at }), ...(isLast && { last: at }) });
     }
-    if (task && !this.task) {
-      this.task = { id: task.id, calls: callsOf(task.id) };
-      this.body.before(this.task.calls.element);
-    }
-    for (const artifact of task?.artifacts ?? []) this.write(artifact, false);
-    if (artifactUpdate) this.write(artifactUpdate.artifact, artifactUpdate.append);
-    if (task ?? statusUpdate) this.report((task ?? statusUpdate).status);
-    // The calls are an addition to the reply, which does not wait for them.
-    if (!artifactUpdate?.append) this.task?.calls.refresh().catch(() => {});
-  }
+    show([...known.values()].sort((a, b) => Date.parse(b.last) - Date.parse(a.last)));
+  });
+  return { element: h("nav", { class: "card list", "aria-label": "Conversations" }, index, older, problem), now };
+}
 
-  /** @param {Json} artifact @param {boolean} append */
-  write({ artifactId, parts: more }, append) {
-    const element = this.artifacts.get(artifactId) ?? this.body.appendChild(h("div", "parts"));
-    this.artifacts.set(artifactId, addParts(append ? element : fill(element), more));
-  }
+/** @type {(file: File) => Promise<Json>} */
+const partOf = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    const mediaType = file.type || "application/octet-stream";
+    reader.onload = () => resolve({ raw: String(reader.result).split(",")[1] ?? "", filename: file.name, mediaType });
+    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
+    reader.readAsDataURL(file);
+  });
 
-  /** @param {Json} status */
-  report(status) {
-    const [state, said] = [stateOf(status), status.message && parts(status.message)];
-    const request = status.message?.parts.find((/** @type {Json} */ part) => part.data)?.data;
-    if (isWaiting(state) && request) fill(this.status, ofTask(request, (data) => this.send({ data }).catch((error) => this.fail(error))));
-    else if (state === "completed") fill(this.status, said?.textContent !== this.body.textContent && said);
-    else fill(this.status, h("div", "row", badge(state), said, ["submitted", "working"].includes(state) && this.stop));
+/**
+ * Takes what is typed as the answer to a waiting question, if it is one, and gives whether it was.
+ * @param {string} typed
+ * @param {Turn[]} turns
+ */
+async function answerWith(typed, turns) {
+  const word = typed.trim().toLowerCase().replace(/[.!]$/, "");
+  const isDecision = word === "yes" || word === "no";
+  /** @type {Question[]} */
+  const open = turns.flatMap((turn) => turn.openQuestions).filter((card) => card.schema || isDecision);
+  if (open.length > 1) throw new Error("More than one request is waiting. Answer each on its own card.");
+  const [card] = open;
+  if (!card) {
+    // A second "yes", or one that is meant for someone else's approval, must not start a task of its own.
+    const latest = turns.at(-1)?.page?.task;
+    if (isDecision && latest && !hasEnded(latest)) throw new Error("Nothing is waiting for your answer yet.");
+    return false;
   }
-
-  /** @param {unknown} error */
-  fail(error) {
-    fill(this.status, failure(error));
-  }
+  if (!hasBeenSeen(card.shownAt)) throw new Error("A request has only just arrived. Read it, and send this again if it is your answer.");
+  await card.answer(card.schema ? { ok: true, value: typed } : { ok: word === "yes" });
+  return true;
 }
 
 /**
- * By the agent's path. They outlast a visit to another view.
- * @type {Map<string, { contextId: string, log: HTMLElement }>}
+ * @param {Agent} agent
+ * @param {(text: string, files: File[]) => Promise<void>} submit
  */
-const conversations = new Map();
+function composer(agent, submit) {
+  /** @type {File[]} */
+  let files = [];
+  const [attached, problem] = [h("div", "row"), h("div")];
+  const input = h("textarea", { rows: 1, "aria-label": "Message", placeholder: `Message ${agent.name}`, onkeydown: sendOnEnter });
+  /** @param {File[]} chosen */
+  const setFiles = (chosen) => {
+    files = chosen;
+    /** @param {File} file */
+    const chip = (file) => h("button", { type: "button", "aria-label": `Remove ${file.name}`, onclick: () => setFiles(files.filter((other) => other !== file)) }, `${file.name} ×`);
+    fill(attached, files.map(chip));
+    input.focus();
+  };
+  const onchange = () => {
+    const chosen = [...files, ...(picker.files ?? [])];
+    picker.value = "";
+    const isTooLarge = chosen.reduce((bytes, file) => bytes + file.size, 0) * BASE64_GROWTH > overview.requestBytes;
+    const most = Math.floor(overview.requestBytes / BASE64_GROWTH).toLocaleString();
+    fill(problem, isTooLarge && failure(`A message can have ${most} bytes of files. The setting is toolnexus.limits.requestBytes.`));
+    if (!isTooLarge) setFiles(chosen);
+  };
+  const picker = h("input", { type: "file", multiple: true, hidden: true, onchange });
+  const send = h("button", "primary", "Send");
+  /** @param {SubmitEvent} event */
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    const typed = input.value;
+    if (send.ariaBusy || !(typed.trim() || files.length)) return;
+    send.ariaBusy = "true";
+    try {
+      await submit(typed, files);
+      // What has been typed meanwhile stays.
+      if (input.value.startsWith(typed)) input.value = input.value.slice(typed.length);
+      fill(problem);
+      setFiles([]);
+    } catch (error) {
+      fill(problem, failure(error));
+    }
+    send.ariaBusy = null;
+  };
+  const attach = h("button", { type: "button", onclick: () => picker.click() }, "Attach");
+  return { input, element: h("form", { onsubmit }, problem, attached, h("div", "composer", attach, picker, input, send)) };
+}
+
+/**
+ * A box that stays at its end while its content grows, unless that would move a question under the pointer.
+ * @param {HTMLElement} log
+ * @param {AbortSignal} signal
+ */
+function following(log, signal) {
+  let [isAtEnd, lastTop] = [true, 0];
+  const onscroll = () => {
+    const isNearEnd = box.scrollHeight - box.scrollTop - box.clientHeight < FOLLOW_PIXELS;
+    // Content that has grown since this box last scrolled itself is no sign that the person has left the end.
+    isAtEnd = isNearEnd || (isAtEnd && box.scrollTop >= lastTop);
+    lastTop = box.scrollTop;
+  };
+  const box = h("div", { class: "scroller", onscroll }, log);
+  const toEnd = () => {
+    const before = box.scrollTop;
+    [isAtEnd, box.scrollTop] = [true, box.scrollHeight];
+    if (box.scrollTop !== before) unsettle();
+  };
+  const observer = new ResizeObserver(() => isAtEnd && !log.querySelector(".question:not(.closed):hover") && toEnd());
+  observer.observe(log);
+  signal.addEventListener("abort", () => observer.disconnect());
+  return { box, toEnd };
+}
+
+/** @type {(agent: Agent, contextId: string, signal: AbortSignal, onSent: () => void) => { element: HTMLElement, input: HTMLElement }} */
+function conversation(agent, contextId, signal, onSent) {
+  /** @type {Map<string, Turn>} By the ids of their messages, so that a task finds the turn that has sent it. */
+  const turns = new Map();
+  const log = h("div", { role: "log" }, empty(`Say something to ${agent.name}`, agent.description));
+  const inOrder = () => [...turns.values()].sort((a, b) => a.began - b.began || 0);
+  const arrange = () => {
+    log.querySelector(":scope > .empty")?.remove();
+    inOrder().forEach(({ element }, at) => log.children[at] === element || log.insertBefore(element, log.children[at] ?? null));
+  };
+  /** @param {string} messageId */
+  const turnOf = (messageId) => {
+    const turn = turns.get(messageId) ?? new Turn(agent, contextId, signal, arrange);
+    turns.set(messageId, turn);
+    return turn;
+  };
+  const { problem, older, now } = tasksWith(agent, contextId, "Earlier messages", signal, (tasks) => {
+    for (const task of tasks) turnOf(task.messageId ?? task.id).follow(task);
+  });
+
+  const { box, toEnd } = following(log, signal);
+  const { input, element } = composer(agent, async (typed, files) => {
+    if (!files.length && (await answerWith(typed, inOrder()))) return;
+    const message = { messageId: newId(), parts: [...(typed.trim() ? [{ text: typed }] : []), ...(await Promise.all(files.map(partOf)))] };
+    turnOf(message.messageId).send(message, () => [now, onSent].forEach((tell) => tell()));
+    arrange();
+    toEnd();
+  });
+  return { input, element: h("div", "card talk", older, box, problem, element) };
+}
 
 /** @type {View} */
-export function chat(main) {
-  return function show(path) {
-    const agent = overview.agents.find((known) => known.path === path) ?? overview.agents[0];
-    const about = "Talk to an agent over A2A.";
-    if (!agent) return void fill(main, heading("Chat", about), empty("No agents are served to you", "Put #[agent] on a struct, or add an a2a block to the config."));
-    const conversation = conversations.get(agent.path) ?? { contextId: newId(), log: h("div", { role: "log" }, empty(`Say something to ${agent.name}`, agent.description)) };
-    conversations.set(agent.path, conversation);
+export function chat(main, signal) {
+  const lastOpen = `toolnexus chat ${ROOT} ${overview.caller}`;
+  let open = new AbortController();
+  return (chosen) => {
+    open.abort();
+    open = new AbortController();
+    const [path, ...rest] = (chosen || sessionStorage.getItem(lastOpen) || "").split("?");
+    const named = overview.agents.find((known) => known.path === path);
+    const agent = named ?? overview.agents[0];
+    if (!agent) return void fill(main, heading("Chat", ABOUT), empty("No agents are served to you", "Put #[agent] on a struct, or add an a2a block to the config."));
 
-    const options = overview.agents.map((other) => h("option", { value: other.path, selected: other === agent }, `${other.name} (${other.path})`));
+    // The address names the conversation from the start, so that a reload returns to it.
+    const contextId = (named && rest.join("?")) || newId();
+    history.replaceState(null, "", linkTo(agent, contextId));
+    sessionStorage.setItem(lastOpen, `${agent.path}?${contextId}`);
+
+    const whileOpen = AbortSignal.any([signal, open.signal]);
+    const index = conversations(agent, contextId, whileOpen);
+    const talk = conversation(agent, contextId, whileOpen, index.now);
+    /** @param {Agent} other */
+    const label = ({ name, path }) => (path === "/a2a/tools" || overview.agents.filter((other) => other.name === name).length > 1 ? `${name} (${path})` : name);
+    const options = overview.agents.map((other) => h("option", { value: other.path, selected: other === agent }, label(other)));
     const choice = h("select", { "aria-label": "Agent", onchange: (event) => (location.hash = `#/chat/${encodeURIComponent(event.target.value)}`) }, options);
-    const restart = h("button", { onclick: () => conversations.delete(agent.path) && show(path) }, "New chat");
-    const input = h("textarea", { rows: 1, required: true, "aria-label": "Message", placeholder: `Message ${agent.name}`, onkeydown: sendOnEnter });
-    /** @param {SubmitEvent} event */
-    const onsubmit = (event) => {
-      event.preventDefault();
-      const turn = new Turn(agent, conversation.contextId);
-      conversation.log.querySelector(".empty")?.remove();
-      conversation.log.append(h("div", "turn user text", input.value), turn.element);
-      turn.send({ text: input.value }).catch((error) => turn.fail(error));
-      input.value = "";
-      scroller.scrollTop = 0;
-    };
-    const scroller = h("div", "scroller", conversation.log);
-    const composer = h("form", { class: "composer", onsubmit }, input, h("button", "primary", "Send"));
-    fill(main, heading("Chat", about, h("div", "row", choice, restart)), h("div", "card talk", scroller, composer));
-    input.focus();
+    const toggle = () => (listing.ariaExpanded = String(main.classList.toggle("listing")));
+    const listing = h("button", { class: "on-phone", "aria-expanded": "false", onclick: toggle }, "Conversations");
+    main.classList.remove("listing");
+    const tools = h("div", "row", choice, listing, h("button", { onclick: () => (location.hash = linkTo(agent)) }, "New chat"));
+    fill(main, heading("Chat", ABOUT, tools), h("div", "split", index.element, talk.element));
+    talk.input.focus();
   };
 }

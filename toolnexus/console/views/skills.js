@@ -16,5 +16,5 @@ function card({ name, description, tags, instructions }) {
 export function skills(main, signal) {
   const cards = h("div", "stack");
   const show = list(cards, card, () => empty("No skills are served to you", "Put #[skill] on a constant, or point --skills at a folder of SKILL.md files."));
-  fill(main, heading("Skills", "Instructions that a model loads when it needs them."), poll(signal, 30_000, () => ask("skills").then(show)), cards);
+  fill(main, heading("Skills", "Instructions that a model loads when it needs them."), poll(signal, 30_000, () => ask("skills").then(show)).problem, cards);
 }

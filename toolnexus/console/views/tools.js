@@ -5,11 +5,13 @@ import { json, result, text } from "../content.js";
 import { action, badge, counted, duration, empty, failure, fill, h, heading, poll } from "../dom.js";
 import { form } from "../form.js";
 import { call, curl } from "../mcp.js";
+import { appView, viewOf } from "../mcp-app.js";
 import { ofCall } from "../question.js";
-import { timeline } from "./tasks.js";
+import { ownScope } from "../task.js";
+import { timeline } from "../timeline.js";
 
 /** @import { Json, View } from "../api.js" */
-/** @typedef {{ definition: Json, source: string, origin: string | null }} Tool */
+/** @import { Tool } from "../mcp-app.js" */
 
 const HINTS = { readOnlyHint: "read-only", destructiveHint: "destructive", idempotentHint: "idempotent", openWorldHint: "open world" };
 /** @type {Record<string, string>} */
@@ -19,45 +21,61 @@ const GROUPS = { native: "This program", skill: "Skills", builtin: "Built in", a
 const groupOf = ({ origin, source }) => (origin ? `${origin} · ${source}` : (GROUPS[source] ?? source));
 
 /**
- * Makes a call and shows how it ends. An answer to its question makes it again.
- * @type {(definition: Json, params: Json, output: HTMLElement, signal: AbortSignal) => Promise<void>}
+ * Makes a call, and shows its questions and how it ends.
+ * @type {(tool: Tool, allTools: () => Tool[], given: Json, output: HTMLElement, signal: AbortSignal) => Promise<void>}
  */
-async function run(definition, params, output, signal) {
-  const [started, stop, command] = [performance.now(), new AbortController(), curl(definition, params.arguments)];
-  fill(output, h("div", "row", badge("working"), h("button", { class: "quiet", onclick: () => stop.abort() }, "Stop")));
+async function run(tool, allTools, given, output, signal) {
+  const { definition } = tool;
+  const [stop, command, view] = [new AbortController(), curl(definition, given), h("div")];
+  let started = 0;
+  const showWorking = () => {
+    started = performance.now();
+    fill(output, h("div", "row", badge("working"), h("button", { class: "quiet", onclick: () => stop.abort() }, "Stop")));
+  };
   /** @type {(state: string, ...shown: HTMLElement[]) => void} */
   const show = (state, ...shown) => {
+    // A later call has the output now.
+    if (signal.aborted) return;
     const head = h("div", "row", h("h3", "", "Result"), badge(state), h("span", "muted", duration(performance.now() - started)));
     const copy = navigator.clipboard && action("Copy", () => navigator.clipboard.writeText(command));
     const same = h("div", "row spread", h("h3", "", "The same call with curl"), copy);
-    fill(output, head, h("div", "parts result", shown), same, h("pre", { class: "curl", tabindex: 0 }, command));
+    fill(output, head, view, h("div", "parts result", shown), same, h("pre", { class: "curl", tabindex: 0 }, command));
     output.scrollIntoView({ block: "nearest" });
   };
+  /** @param {Json} ended */
+  const showView = (ended) => viewOf(tool) && fill(view, appView(tool, allTools, { arguments: given, result: ended }, signal));
+  /** @param {Json} asked */
+  const askPerson = (asked) =>
+    new Promise((respond) => show("suspended", ofCall(asked, { tool: definition.name, arguments: given }, respond).element)).finally(showWorking);
+
+  showWorking();
   try {
-    const ended = await call(definition, params, AbortSignal.any([signal, stop.signal]));
-    if (ended.resultType === "task") {
-      show("submitted", timeline({ caller: overview.caller, tenant: null, agent: "/mcp" }, ended.taskId, signal));
-    } else if (ended.resultType === "input_required") {
-      const [[key, request]] = Object.entries(ended.inputRequests);
-      /** @param {Json} response */
-      const again = (response) => run(definition, { ...params, requestState: ended.requestState, inputResponses: { [key]: response } }, output, signal);
-      show("suspended", ofCall(request.params, again));
-    } else show(ended.isError ? "failed" : "done", ...result(ended));
+    const ended = await call(definition, given, AbortSignal.any([signal, stop.signal]), askPerson);
+    if (ended.resultType === "task") return show("task", timeline(ownScope("/mcp"), ended.taskId, signal, showView));
+    show(ended.isError ? "failed" : "done", ...result(ended));
+    showView(ended);
   } catch (error) {
     show(stop.signal.aborted ? "stopped" : "failed", failure(error));
   }
 }
 
-/** @type {(tool: Tool, signal: AbortSignal) => HTMLElement[]} */
-function detail(tool, signal) {
+/** @type {(tool: Tool, allTools: () => Tool[], signal: AbortSignal) => HTMLElement[]} */
+function detail(tool, allTools, signal) {
   const { definition } = tool;
   const hints = Object.entries(HINTS).filter(([key]) => definition.annotations?.[key] === true);
   const output = h("div", { class: "output", "aria-live": "polite" });
+  let latest = new AbortController();
+  /** @param {Json} given */
+  const submit = (given) => {
+    latest.abort();
+    latest = new AbortController();
+    return run(tool, allTools, given, output, AbortSignal.any([signal, latest.signal]));
+  };
   return [
     h("a", { class: "back", href: "#/tools" }, "← All tools"),
-    h("div", "row", h("h2", "name", definition.name), hints.map(([, word]) => badge(word)), h("span", "muted push", groupOf(tool))),
+    h("div", "row", h("h2", "name", definition.name), hints.map(([, word]) => badge(word)), viewOf(tool) && badge("has a view"), h("span", "muted push", groupOf(tool))),
     text(definition.description ?? ""),
-    form(definition.inputSchema, "Call", (given) => run(definition, { arguments: given }, output, signal)),
+    form(definition.inputSchema, "Call", submit),
     output,
     h("details", "", h("summary", "", "Definition"), json(definition)),
   ];
@@ -70,6 +88,23 @@ function entry(tool) {
   return { tool, link, words: `${name} ${description} ${groupOf(tool)}`.toLowerCase() };
 }
 
+/**
+ * How well a tool's name matches a search, from 0 for the name itself. A match in its description comes last.
+ * @type {(tool: Tool, words: string[]) => number}
+ */
+function rank({ definition }, words) {
+  const name = definition.name.toLowerCase();
+  const tests = [
+    () => name === words.join("_"),
+    () => name.endsWith(`_${words.join("_")}`),
+    () => name.startsWith(words[0]) && words.every((word) => name.includes(word)),
+    () => words.every((word) => name.includes(word)),
+    () => words.some((word) => name.includes(word)),
+    () => true,
+  ];
+  return tests.findIndex((passes) => passes());
+}
+
 /** @type {View} */
 export function tools(main, signal) {
   /** @type {ReturnType<typeof entry>[]} */
@@ -78,8 +113,10 @@ export function tools(main, signal) {
   const [index, pane] = [h("div", "index"), h("section", { class: "card pane", tabindex: -1 })];
 
   const filter = () => {
-    const words = search.value.toLowerCase().split(/\s+/);
-    const groups = Map.groupBy(entries.filter((known) => words.every((word) => known.words.includes(word))), ({ tool }) => groupOf(tool));
+    const words = search.value.toLowerCase().match(/\S+/g) ?? [];
+    const matching = entries.filter((known) => words.every((word) => known.words.includes(word)));
+    const ranked = words.length ? matching.sort((a, b) => rank(a.tool, words) - rank(b.tool, words)) : matching;
+    const groups = Map.groupBy(ranked, ({ tool }) => (words.length ? "Matches" : groupOf(tool)));
     const sections = [...groups].map(([name, found]) => h("section", "", h("h3", "", h("span", "", name), found.length), found.map(({ link }) => link)));
     fill(index, sections.length || !entries.length ? sections : empty("No tool matches", "Try fewer words."));
   };
@@ -91,7 +128,7 @@ export function tools(main, signal) {
     if (shown === (shown = JSON.stringify(tool ?? [chosen, entries.length]))) return;
     open.abort();
     open = new AbortController();
-    if (tool) fill(pane, detail(tool, AbortSignal.any([signal, open.signal])));
+    if (tool) fill(pane, detail(tool, () => entries.map((known) => known.tool), AbortSignal.any([signal, open.signal])));
     else if (chosen) fill(pane, empty("There is no such tool", h("a", { href: "#/tools" }, "See all tools")));
     else if (entries.length) fill(pane, empty("Choose a tool", "Its form is made from its schema. Press / to search."));
     else fill(pane, empty("No tools are served to you", "Put #[tool] on a function, or add a server under mcpServers in the config."));
@@ -115,7 +152,7 @@ export function tools(main, signal) {
   };
   addEventListener("keydown", shortcut, { signal });
 
-  const problem = poll(signal, 500, async () => {
+  const { problem } = poll(signal, 500, async () => {
     const latest = overview.generation;
     if (generation === latest) return;
     [entries, generation] = [(await ask("tools")).map(entry), latest];

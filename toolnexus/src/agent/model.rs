@@ -38,6 +38,11 @@ impl Worker for ModelWorker {
     }
 
     /// The model loop journals each turn and each call, so it can always be replayed.
+    #[cfg(feature = "console")]
+    fn is_model_loop(&self) -> bool {
+        true
+    }
+
     fn may_restart(&self, _: &TaskRecord, _: &Toolkit) -> bool {
         true
     }

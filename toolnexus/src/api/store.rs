@@ -19,6 +19,6 @@ pub use crate::tasks::model::{Delivery, Event, TaskRecord};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use crate::tasks::store::sql::SqlStore;
 pub use crate::tasks::store::{
-    Cursor, Job, MemoryStore, TaskPage, TaskQuery, TaskStore, TimerStore,
+    Cursor, Job, MemoryStore, SearchPage, TaskPage, TaskQuery, TaskSearch, TaskStore, TimerStore,
 };
 pub use crate::toolkit::{AuditQuery, AuditRecord, AuditStore};

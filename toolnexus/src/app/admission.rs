@@ -12,7 +12,7 @@ use crate::support::error::Problem;
 use crate::support::limits::Limits;
 use crate::support::net::hosts::Hosts;
 use crate::support::vault::{MIN_KEY_CHARS, Vault};
-use crate::toolkit::{Audit, Recorder};
+use crate::toolkit::{Audit, AuditStore, Recorder};
 
 impl Setup {
     /// Builds the app's admission, and the recorder of its audit if that is stored. What is wrong
@@ -41,7 +41,7 @@ impl Setup {
             let limits = limits.unwrap_or(&toolkit.settings().limits);
             let policy = Policy::new(&code, config, exposure, limits, problems);
             let mut audit = self.choose_audit(&policy, plan);
-            if let Some(store) = self.store.as_ref().and_then(|store| store.audit_store()) {
+            if let Some(store) = self.audit_store() {
                 recorder = audit.record_in(store);
             }
             let audited = toolkit.audited(audit);
@@ -120,6 +120,16 @@ impl Setup {
             Some(write_line) => audit.logged_by(write_line),
             None => audit,
         }
+    }
+
+    /// Returns where the audit is kept. Without a database, only the console has a use for it.
+    fn audit_store(&self) -> Option<Arc<dyn AuditStore>> {
+        let stored = self.store.as_ref().and_then(|store| store.audit_store());
+        #[cfg(feature = "console")]
+        if stored.is_none() && self.has_console {
+            return Some(Arc::new(crate::toolkit::RecentAudit::default()));
+        }
+        stored
     }
 
     /// Hides the built-in tools if only a config has turned them on, unless the app serves them

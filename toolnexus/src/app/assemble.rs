@@ -44,6 +44,8 @@ impl Service {
             #[cfg(feature = "oauth")]
             logins: Logins::new(admission.clone(), vault, setup.listener_url.clone()),
             admission,
+            #[cfg(feature = "console")]
+            audit: recorder.as_ref().map(|recorder| recorder.store()),
             stopping: CancellationToken::new(),
             cut_off: CancellationToken::new(),
         };
@@ -84,6 +86,9 @@ struct Parts {
     #[cfg(feature = "oauth")]
     logins: Arc<Logins>,
     admission: Arc<Admission>,
+    /// Where the audit is kept, unless it is off.
+    #[cfg(feature = "console")]
+    audit: Option<Arc<dyn crate::toolkit::AuditStore>>,
     stopping: CancellationToken,
     cut_off: CancellationToken,
 }
@@ -241,6 +246,13 @@ impl Parts {
             admission: self.admission.clone(),
             runtime: self.runtime.clone(),
             a2a: a2a.cloned(),
+            audit: self.audit.clone(),
+            serves_approvals: (setup.mcp.is_some() || a2a.is_some())
+                && self.serves_approvals(setup),
+            #[cfg(feature = "config")]
+            config: self.served.app_inputs().config_state.report.clone(),
+            #[cfg(not(feature = "config"))]
+            config: Arc::default(),
         })
     }
 }

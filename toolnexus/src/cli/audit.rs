@@ -26,6 +26,7 @@ pub(super) async fn run(
         tool: filters.tool.clone().filter(|name| !name.contains('*')),
         after: filters.since.map(|time| (time, String::new())),
         limit: PAGE_SIZE,
+        ..AuditQuery::default()
     };
 
     loop {

@@ -70,8 +70,12 @@ pub use message::{Image, Message, Opaque, Part, Role, ToolCall, ToolResult};
 pub(crate) use meter::Meter;
 pub use model_error::{ModelError, ModelErrorKind};
 pub(crate) use models::Models;
+#[cfg(feature = "console")]
+pub(crate) use nested::RUN_NAME;
 pub use pending::Pending;
 pub use provider::{Completion, ModelRequest, Provider};
+#[cfg(feature = "console")]
+pub(crate) use record::calls_in_reply;
 pub use result::{Failure, RunError, RunResult, Status};
 pub use run::Run;
 pub use sink::TextSink;

@@ -20,6 +20,8 @@ use crate::support::messages::clip;
 use crate::tool::journal::{OnWait, Recovery, Target};
 use crate::tool::{Context, Outcome, Output, ToolError};
 
+/// The name of a run in its parent's journal. No tool can have it, because of its space.
+pub(crate) const RUN_NAME: &str = "the model";
 /// How much of the prompt is recorded in the parent's journal.
 const PROMPT_EXCERPT_LENGTH: usize = 100;
 const PROMPT_HASH_BYTES: usize = 16;
@@ -64,7 +66,7 @@ pub(super) async fn run_nested(
         Box::pin(async move { nested.run(cx).await })
     };
     let target = Target {
-        name: "the model".into(),
+        name: RUN_NAME.into(),
         is_named: true,
         recovery: Recovery::Rebuild,
         callee: Arc::new(callee),

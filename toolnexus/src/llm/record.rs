@@ -14,6 +14,8 @@ use crate::tool::journal::{Journal, Recorded, State};
 
 const END_KEY: &str = "end";
 const OPENING_KEY: &str = "opening";
+/// What the key of a reply starts with. The number of its turn follows.
+const TURN_KEY: &str = "turn:";
 
 /// A typed view of the journal of one run.
 #[derive(Clone)]
@@ -146,7 +148,24 @@ pub(super) fn call_key(turn: usize, position: usize) -> String {
 }
 
 fn turn_key(turn: usize) -> String {
-    format!("turn:{turn}")
+    format!("{TURN_KEY}{turn}")
+}
+
+/// If the journal's operation `key` with this result is a reply of a model, returns the key and the
+/// arguments of each call in that reply.
+#[cfg(feature = "console")]
+pub(crate) fn calls_in_reply(key: &str, result: &Recorded) -> Vec<(String, serde_json::Value)> {
+    let turn = key.strip_prefix(TURN_KEY).and_then(|it| it.parse().ok());
+    let (Some(turn), Recorded::Value(value)) = (turn, result) else {
+        return Vec::new();
+    };
+    let Ok(reply) = RecordedTurn::deserialize(value) else {
+        return Vec::new();
+    };
+    let calls = reply.message.calls().enumerate();
+    calls
+        .map(|(position, call)| (call_key(turn, position), call.arguments.clone()))
+        .collect()
 }
 
 impl Record {

@@ -144,11 +144,16 @@ impl<K: Hash + Eq + Clone, V> Lru<K, V> {
 
     /// The keys that have not expired, the most recently used first.
     pub(crate) fn latest(&self) -> impl Iterator<Item = &K> {
+        self.latest_entries().map(|(key, _)| key)
+    }
+
+    /// The entries that have not expired, the most recently used first. This is no use of them.
+    pub(crate) fn latest_entries(&self) -> impl Iterator<Item = (&K, &V)> {
         self.entries
             .iter()
             .rev()
             .take_while(|(_, entry)| entry.last_used.elapsed() <= self.max_idle)
-            .map(|(key, _)| key)
+            .map(|(key, entry)| (key, &entry.value))
     }
 
     fn add_to_holdings(&mut self, name: &Arc<str>, key: K, weight: usize) {

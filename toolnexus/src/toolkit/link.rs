@@ -15,7 +15,7 @@ use super::lock::{Lock, LockedSource};
 use super::per_caller::CallerSessions;
 use super::resources::{List, Primitive};
 use super::sources::{Expiring, StderrTail};
-use super::{Metric, Shared, Slot, SourceState};
+use super::{Failure, Metric, Shared, Slot, SourceState};
 use crate::support::backoff::Backoff;
 use crate::tool::{ResourceUpdate, Tool};
 
@@ -216,6 +216,12 @@ impl Link {
                 tracing::warn!("{} failed: {cause}{quoted}", slot.status.label());
             }
 
+            slot.last_failure = Some(Failure {
+                at: jiff::Timestamp::now(),
+                caller: None,
+                cause: cause.clone(),
+                stderr: stderr.clone(),
+            });
             slot.status.state = SourceState::Failed;
             slot.status.error = Some(cause);
             slot.status.stderr = stderr;

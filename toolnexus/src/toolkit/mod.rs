@@ -44,6 +44,8 @@ pub(crate) mod endpoint;
 mod failures;
 mod filter;
 mod hooks;
+#[cfg(feature = "console")]
+pub(crate) mod inspection;
 #[cfg(feature = "client")]
 mod link;
 #[cfg(feature = "client")]
@@ -93,6 +95,8 @@ use view::View;
 
 pub use crate::support::schema::Dialect;
 pub use approval::{Approval, ApprovalRule};
+#[cfg(feature = "console")]
+pub(crate) use audit::RecentAudit;
 pub use audit::{Audit, AuditEvent, AuditQuery, AuditRecord, AuditStore};
 pub(crate) use audit::{Recorder, WriteLine};
 pub use declarations::Declarations;
@@ -127,6 +131,8 @@ pub(crate) use rule::Wanted;
 pub(crate) use shaping::Shaping;
 #[cfg(feature = "client")]
 pub(crate) use sources::{Expiring, StderrTail};
+#[cfg(feature = "client")]
+pub(crate) use status::Failure;
 pub(crate) use view::AgentView;
 pub(crate) use withheld::Cause;
 

@@ -38,6 +38,18 @@ pub(crate) trait CallerSessions: Send + Sync {
 
     /// Opens the session of `caller` if that is needed to know their lists, and waits for them.
     async fn list_for(&self, caller: &Caller);
+
+    /// The lists of the callers who have lately used the server, by name and the latest first.
+    #[cfg(feature = "console")]
+    fn recent_callers(&self, limit: usize) -> Vec<(Option<String>, OwnLists)>;
+
+    /// Whether tokens are stored for this caller, or `None` if the server takes no login.
+    #[cfg(feature = "console")]
+    async fn has_login(&self, caller: Option<&str>) -> Option<bool>;
+
+    /// The latest failure of any caller's session.
+    #[cfg(feature = "console")]
+    fn last_failure(&self) -> Option<super::status::Failure>;
 }
 
 /// What one server has listed for one caller.

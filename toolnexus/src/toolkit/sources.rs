@@ -59,6 +59,8 @@ pub(super) struct Slot {
     pub(super) run: Arc<RunSource>,
     /// The live stderr of the source's child process, while one is running.
     pub(super) stderr: Option<StderrTail>,
+    #[cfg(any(feature = "client", feature = "console"))]
+    pub(super) last_failure: Option<super::status::Failure>,
     /// Stops the background task. The address of this `Arc` also tells the slot apart from a later
     /// one with the same name.
     pub(super) stop: Arc<CancellationToken>,
@@ -72,7 +74,7 @@ impl Slot {
     }
 
     /// Returns the status, with the latest stderr of a child process that is running.
-    fn current_status(&self) -> SourceStatus {
+    pub(super) fn current_status(&self) -> SourceStatus {
         let mut status = self.status.clone();
         if let Some(tail) = &self.stderr {
             status.stderr = tail.lock().iter().cloned().collect();
@@ -305,6 +307,7 @@ impl Toolkit {
             predecessors: Vec::new(),
             run: run.clone(),
             stderr: None,
+            last_failure: None,
             stop: stop.clone(),
         };
         self.shared
@@ -329,6 +332,7 @@ fn add_or_replace(slots: &mut Vec<Slot>, mut slot: Slot) {
         Some(old) if slot.status.state == SourceState::Connecting => {
             slot.tools = take(&mut old.tools);
             slot.primitives = take(&mut old.primitives);
+            slot.last_failure = old.last_failure.take();
             slot.predecessors = take(&mut old.predecessors);
             slot.predecessors.push((*old.stop).clone().drop_guard());
             *old = slot;

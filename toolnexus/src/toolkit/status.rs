@@ -37,6 +37,18 @@ pub struct SourceStatus {
     pub elapsed: Option<Duration>,
 }
 
+/// Why a source has last failed. It is kept when the source is up again, since a server that
+/// crashes and restarts would otherwise look well.
+#[derive(Debug, Clone, Serialize)]
+#[cfg(any(feature = "client", feature = "console"))]
+pub(crate) struct Failure {
+    pub(crate) at: jiff::Timestamp,
+    /// Whose session it was, if the server has one for each caller.
+    pub(crate) caller: Option<String>,
+    pub(crate) cause: String,
+    pub(crate) stderr: Vec<String>,
+}
+
 /// The state of the connection to a source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -21,12 +21,16 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
-    /// Returns what a caller is told. It names no argument, since that may be a preset.
-    pub(super) fn to_error(&self, tool: &str) -> ToolError {
-        let cause = match self {
+    /// Returns why, as a caller is told it. It names no argument, since that may be a preset.
+    pub(super) fn as_str(&self) -> &'static str {
+        match self {
             Self::Lock => "it is new, or has changed since the lock file was written",
             Self::Override(_) => "its override does not fit it",
-        };
+        }
+    }
+
+    pub(super) fn to_error(&self, tool: &str) -> ToolError {
+        let cause = self.as_str();
         let message = format!(
             "{} is withheld, because {cause}; the command `check` shows an operator more",
             quoted(tool)

@@ -30,9 +30,9 @@ fn with_noisy_and_broken_servers() -> ToolkitBuilder {
 async fn an_operator_sees_every_server_and_its_log_without_secrets() {
     let server = serve_with_rule(with_noisy_and_broken_servers()).await;
 
-    let overview = Console::of(&server, "ann").get("overview").await;
+    let servers = Console::of(&server, "ann").get("servers").await;
 
-    let sources = overview["sources"].to_string();
+    let sources = servers["sources"].to_string();
     assert_has(&sources, &["a line of log"]);
     assert_has(&sources, &["no licence for", r#""state":"failed""#]);
     assert!(!sources.contains("hunter2"), "{sources}");
@@ -43,12 +43,13 @@ async fn an_operator_sees_every_server_and_its_log_without_secrets() {
 async fn another_caller_sees_only_the_servers_of_their_tools_and_no_log() {
     let server = serve_with_rule(with_noisy_and_broken_servers()).await;
 
-    let overview = Console::of(&server, "bob").get("overview").await;
+    let servers = Console::of(&server, "bob").get("servers").await;
 
-    let sources = overview["sources"].as_array().unwrap();
+    let sources = servers["sources"].as_array().unwrap();
     assert_eq!(sources.len(), 1);
     assert_eq!(sources[0]["state"], "connected");
-    assert_eq!(sources[0]["stderr"], json!([]));
+    assert!(!servers.to_string().contains("line of log"), "{servers}");
+    assert_eq!(servers.get("config"), None);
     server.stop().await;
 }
 
@@ -107,5 +108,22 @@ async fn an_unknown_server_cannot_be_reconnected() {
     let status = ann.status("reconnect", &json!({ "name": "none" })).await;
 
     assert_eq!(status, 400);
+    server.stop().await;
+}
+
+#[tokio::test]
+async fn a_crash_is_still_shown_to_an_operator_once_the_server_is_up_again() {
+    let server = serve_with_rule(builder().server(mock(&["noisy"]))).await;
+    let toolkit = server.service().toolkit();
+
+    assert!(toolkit.execute("up_crash", json!({})).await.is_error());
+    wait_until(async || !toolkit.execute("up_pid", json!({})).await.is_error()).await;
+
+    let servers = Console::of(&server, "ann").get("servers").await;
+    let failure = &servers["sources"][0]["lastFailure"];
+    assert_has(&failure["cause"], &["exit", "9"]);
+    assert_has(&failure["stderr"], &["a line of log"]);
+    let shown_to_bob = Console::of(&server, "bob").get("servers").await;
+    assert_eq!(shown_to_bob["sources"][0].get("lastFailure"), None);
     server.stop().await;
 }

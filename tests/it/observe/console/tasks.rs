@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use toolnexus::{Audit, Message, Server, Value, json};
+use toolnexus::{Audit, Server, Value, json};
 
 use super::Console;
-use crate::support::{assert_has, builder, http, mcp_and_a2a, reply, serve, tokens, wait_until};
+use crate::support::{assert_has, builder, mcp_and_a2a, serve, tokens, wait_until};
 
 #[derive(Debug, PartialEq)]
 struct AuditEntry {
@@ -19,7 +19,7 @@ struct TwoTasks {
     _server: Server,
     ann: Console,
     bob: Console,
-    /// Ann's task as the console lists it. Its `scope` and `id` name it in an operation.
+    /// Ann's task as an operation names it.
     anns_task: Value,
     bobs_task: Value,
     audit_log: Arc<Mutex<Vec<AuditEntry>>>,
@@ -43,7 +43,6 @@ impl TwoTasks {
             .audit(audit);
         let server = serve(app).await;
 
-        // Ann goes first, since as an operator she would also be shown Bob's task.
         let anns_task = start_waiting_task(&server, "ann").await;
         let bobs_task = start_waiting_task(&server, "bob").await;
         Self {
@@ -58,10 +57,7 @@ impl TwoTasks {
 
     /// Has Ann approve Bob's task, and waits until it has completed.
     async fn approve_bobs_task_as_ann(&self) {
-        let question_id = &self.bobs_task["question"]["id"];
-        let approval = approval(&self.bobs_task, question_id);
-        assert_eq!(self.ann.status("answer", &approval).await, 200);
-
+        self.ann.decide(&self.bobs_task, true).await;
         wait_until(async || self.bobs_timeline().await["task"]["state"] == "completed").await;
     }
 
@@ -72,16 +68,8 @@ impl TwoTasks {
 
 /// Has `caller` delete the record of their own name through the A2A bridge, and returns the task.
 async fn start_waiting_task(server: &Server, caller: &str) -> Value {
-    let message = Message::user(json!({ "tool": "delete", "arguments": { "id": caller } }));
-    let request = http()
-        .post(format!("{}/a2a/tools/message:send", server.url()))
-        .bearer_auth(format!("{caller}-token"))
-        .json(&json!({ "message": message }));
-    reply(request).await;
-
     let console = Console::of(server, caller);
-    let waiting = console.get_with("tasks", &json!({ "waiting": true })).await;
-    waiting[0].clone()
+    console.call("delete", json!({ "id": caller })).await
 }
 
 /// Builds the body of the operation `answer` that approves one question of `task`.
@@ -98,8 +86,8 @@ async fn only_an_operator_is_shown_the_tasks_of_other_callers() {
     let shown_to_ann = scene.ann.get("tasks").await;
     let shown_to_bob = scene.bob.get("tasks").await;
 
-    assert_eq!(shown_to_ann.as_array().unwrap().len(), 2);
-    assert_eq!(shown_to_bob.as_array().unwrap().len(), 1);
+    assert_eq!(shown_to_ann["tasks"].as_array().unwrap().len(), 2);
+    assert_eq!(shown_to_bob["tasks"].as_array().unwrap().len(), 1);
 }
 
 /// Adds up the calls in each time slot of a call log's totals.
@@ -126,7 +114,7 @@ async fn a_caller_cannot_read_answer_or_cancel_the_task_of_another() {
     let scene = TwoTasks::start().await;
     let in_bobs_scope = json!({ "scope": scene.bobs_task["scope"], "id": scene.anns_task["id"] });
 
-    for operation in ["timeline", "answer", "cancel"] {
+    for operation in ["timeline", "question", "answer", "cancel"] {
         for task in [&scene.anns_task, &in_bobs_scope] {
             let status = scene.bob.status(operation, task).await;
             assert_eq!(status, 404, "{operation} {task}");
@@ -145,7 +133,7 @@ async fn an_answer_to_another_question_is_refused_and_leaves_the_task_waiting() 
 }
 
 #[tokio::test]
-async fn a_timeline_shows_the_result_but_not_the_journal() {
+async fn a_timeline_shows_the_result_but_not_the_salt() {
     let scene = TwoTasks::start().await;
     scene.approve_bobs_task_as_ann().await;
 
@@ -184,4 +172,18 @@ async fn a_waiting_task_can_be_cancelled_but_a_completed_one_cannot() {
 
     assert_eq!(scene.bob.status("cancel", &scene.bobs_task).await, 409);
     assert_eq!(scene.ann.status("cancel", &scene.anns_task).await, 200);
+}
+
+#[tokio::test]
+async fn a_declined_call_is_no_error_and_leaves_no_arguments_in_the_calls() {
+    let scene = TwoTasks::start().await;
+
+    scene.bob.decide(&scene.bobs_task, false).await;
+    wait_until(async || total_calls(&scene.bob.get("calls").await) == 2).await;
+
+    let log = scene.bob.get("calls").await;
+    assert_eq!(log["calls"][0]["outcome"], "declined");
+    assert_eq!(log["calls"][0]["error"], Value::Null);
+    let slots = log["totals"].as_array().unwrap();
+    assert!(slots.iter().all(|slot| slot["errors"] == 0), "{log}");
 }

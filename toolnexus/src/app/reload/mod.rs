@@ -23,7 +23,7 @@ use crate::config::settings::Merged;
 use crate::config::{self, Config, Fingerprints, Loaded};
 use crate::serve::admission::Admission;
 use crate::serve::policy::{Policy, PolicyParts};
-use crate::support::error::{Error, Problem, fail_on_fatal};
+use crate::support::error::{ConfigReport, Error, Problem, fail_on_fatal};
 use crate::support::limits::Limits;
 use crate::support::protected::protect_config;
 use crate::tool::Source;
@@ -44,6 +44,7 @@ pub(super) struct ConfigState {
     last_read: Mutex<Stamps>,
     /// The lock is held throughout a reload, so that reloads do not overlap.
     applied: Mutex<Applied>,
+    pub(super) report: Arc<Mutex<ConfigReport>>,
 }
 
 /// The settings from code and from the command line, with which those of the configs are combined.
@@ -84,10 +85,12 @@ impl ConfigState {
             code,
             ..Self::default()
         };
+        let earlier_problems = problems.len();
         let loaded = state.read(state.stamp_configs(), problems);
         if loaded.settings.has_emptied_rule {
             problems.push(Problem::warning(EMPTIED_RULE));
         }
+        state.report.lock().problems = problems[earlier_problems..].to_vec();
         state.at_start = loaded.fingerprints.clone();
         state.applied = Mutex::new(Applied {
             fingerprints: loaded.fingerprints.clone(),
@@ -141,8 +144,9 @@ impl ConfigState {
         loaded
     }
 
-    /// Reads the configs again, and fails if they cannot be applied as a whole.
-    fn read_again(&self, applied: &Fingerprints) -> Result<Loaded, Error> {
+    /// Reads the configs again, and fails if they cannot be applied as a whole. It also returns the
+    /// problems that do not keep them from that.
+    fn read_again(&self, applied: &Fingerprints) -> Result<(Loaded, Vec<Problem>), Error> {
         // An editor empties a file as it saves it, and a pipe can be read only once.
         let stamps = self.stamp_configs();
         if stamps
@@ -178,9 +182,20 @@ impl ConfigState {
                 )));
             }
         }
-        fail_on_fatal(problems)?;
-        Ok(loaded)
+        fail_on_fatal(problems.clone())?;
+
+        let since_start = loaded.fingerprints.settings_changed_since(&self.at_start);
+        problems.extend(
+            since_start
+                .needing_restart()
+                .map(|names| Problem::warning(at_next_start(&names))),
+        );
+        Ok((loaded, problems))
     }
+}
+
+fn at_next_start(names: &str) -> String {
+    format!("the changes to {names} take effect at the next start")
 }
 
 /// Returns the names of the entries that have changed and cannot be used.
@@ -296,7 +311,23 @@ impl Toolkit {
             return Ok(());
         }
 
-        let loaded = state.read_again(&applied.fingerprints)?;
+        let result = self.apply_configs(&state, &mut applied);
+        let mut report = state.report.lock();
+        report.rejected = result
+            .as_ref()
+            .err()
+            .map(|error| (jiff::Timestamp::now(), error.to_string()));
+        report.problems = result?;
+        Ok(())
+    }
+
+    /// Does the work of [`reload`](Self::reload), and returns the problems of the new config.
+    fn apply_configs(
+        &self,
+        state: &ConfigState,
+        applied: &mut Applied,
+    ) -> Result<Vec<Problem>, Error> {
+        let (loaded, problems) = state.read_again(&applied.fingerprints)?;
         let limits = loaded.settings.limits_over(state.code.limits.clone());
         let policies = applied.next_policies(&loaded.settings, &limits)?;
         let shaping = state.code.shaping_with(&loaded).prepare();
@@ -306,7 +337,7 @@ impl Toolkit {
         let new = &loaded.fingerprints;
         let changed = new.settings_changed_since(old);
         if let Some(names) = changed.needing_restart() {
-            tracing::warn!("the changes to {names} take effect at the next start");
+            tracing::warn!("{}", at_next_start(&names));
         }
         let has_new_policy = changed.has_rules_or_callers();
         let has_new_limits = |name: &str| {
@@ -347,7 +378,7 @@ impl Toolkit {
         applied.fingerprints = running_after(&loaded, &applied.fingerprints);
         applied.limits = limits;
         applied.policy = loaded.settings.policy;
-        Ok(())
+        Ok(problems)
     }
 
     /// Removes the sources of one kind whose entries are gone. Returns the sorted names of those

@@ -107,6 +107,16 @@ impl<'a> Call<'a> {
     }
 }
 
+/// Returns the tool and the arguments of the call that a message to the bridge holds.
+#[cfg(feature = "console")]
+pub(crate) fn bridged_call(
+    message: &Message,
+    metadata: &Map<String, Value>,
+) -> Option<(String, Value)> {
+    let call = Call::of(message, metadata).ok()?;
+    Some((call.tool.to_string(), call.into_arguments().ok()?))
+}
+
 /// Checks that the text of a message is JSON, and returns it with the tool that it names.
 fn read_text<'a>(
     text: String,

@@ -51,6 +51,8 @@ mod validation;
 mod webhooks;
 
 pub(crate) use bridge::Bridge;
+#[cfg(feature = "console")]
+pub(crate) use bridge::bridged_call;
 pub use directory::AgentListing;
 pub(crate) use host::Host;
 pub(crate) use http::router;

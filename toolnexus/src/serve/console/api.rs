@@ -9,8 +9,8 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use serde::de::DeserializeOwned;
 
-use super::calls;
 use super::host::{Host, Visitor};
+use super::{calls, markdown};
 use crate::auth::Caller;
 use crate::serve::admission::Refused;
 use crate::support::json::from_json;
@@ -52,13 +52,17 @@ async fn perform(
         "overview" => visitor.overview().await?,
         "tools" => visitor.tools().await,
         "skills" => visitor.skills(),
+        "servers" => visitor.servers(parse(&body)?).await,
         #[cfg(feature = "client")]
         "reconnect" => visitor.reconnect(parse(&body)?)?,
-        "calls" => log.report(&visitor, parse(&body)?),
+        "calls" => log.report(&visitor),
         "tasks" => visitor.tasks(parse(&body)?).await?,
         "timeline" => visitor.timeline(parse(&body)?).await?,
+        "question" => visitor.question(parse(&body)?).await?,
         "answer" => visitor.answer(parse(&body)?).await?,
         "cancel" => visitor.cancel(parse(&body)?).await?,
+        "audit" => visitor.search_audit(parse(&body)?).await?,
+        "markdown" => markdown::parse_all(parse(&body)?)?,
         _ => {
             return Err(Refused::new(
                 StatusCode::NOT_FOUND,

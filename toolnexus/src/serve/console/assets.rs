@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse as _, Response};
 
@@ -22,17 +22,27 @@ macro_rules! embed {
 
 const FILES: &[(&str, &str)] = embed![
     "index.html",
+    "frame.html",
     "icon.svg",
     "base.css",
     "views.css",
     "app.js",
     "api.js",
     "content.js",
+    "decision.js",
     "dom.js",
+    "fields.js",
     "form.js",
+    "journal.js",
+    "markdown.js",
     "mcp.js",
+    "mcp-app.js",
     "question.js",
+    "task.js",
+    "timeline.js",
+    "turn.js",
     "views/agents.js",
+    "views/audit.js",
     "views/calls.js",
     "views/chat.js",
     "views/inbox.js",
@@ -41,6 +51,13 @@ const FILES: &[(&str, &str)] = embed![
     "views/tasks.js",
     "views/tools.js",
 ];
+
+/// The content security policy of the frame in which the view of an MCP App runs. The sandbox gives
+/// the view an origin of its own, so it cannot read the page's token, and it may load nothing.
+const FRAME_POLICY: &str = "sandbox allow-scripts allow-forms; default-src 'none'; \
+    script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:; \
+    media-src data: blob:; font-src data:; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'self'";
 
 pub(super) async fn serve(
     State(admission): State<Arc<Admission>>,
@@ -62,5 +79,6 @@ pub(super) async fn serve(
         Some("svg") => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
-    Ok(([(CONTENT_TYPE, media_type)], *text).into_response())
+    let policy = (*name == "frame.html").then_some([(CONTENT_SECURITY_POLICY, FRAME_POLICY)]);
+    Ok(([(CONTENT_TYPE, media_type)], policy, *text).into_response())
 }

@@ -2,18 +2,17 @@
 //! and results are not recorded.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::host::Visitor;
 use crate::auth::Caller;
 use crate::support::messages::clip;
 use crate::support::trace;
-use crate::tool::{Outcome, Source};
+use crate::tool::{ErrorKind, Outcome, Source};
 use crate::toolkit::Metric;
 use crate::toolkit::metrics::outcome_name;
 
@@ -43,8 +42,7 @@ struct Call {
     tool: String,
     source: Source,
     caller: Caller,
-    /// The id of the task that made the call, if a task did.
-    task: Option<Arc<str>>,
+    is_of_task: bool,
     outcome: &'static str,
     error: Option<String>,
     elapsed: Duration,
@@ -63,13 +61,6 @@ struct Slot {
     total_ms: f64,
 }
 
-/// The parameters of the operation `calls`.
-#[derive(Deserialize)]
-pub(super) struct Query {
-    /// If set, only the calls that this task made are listed.
-    task: Option<String>,
-}
-
 fn now_ms() -> u64 {
     SystemTime::UNIX_EPOCH
         .elapsed()
@@ -83,7 +74,7 @@ impl Call {
 
     fn describe(&self, visitor: &Visitor<'_>) -> Value {
         // The error of a call within a task went to the agent, so its caller must not see it.
-        let may_see_error = visitor.is_operator || self.task.is_none();
+        let may_see_error = visitor.is_operator || !self.is_of_task;
         json!({
             "at": self.at_ms,
             "tool": self.tool,
@@ -127,17 +118,25 @@ impl CallLog {
             return;
         };
 
-        let error = match outcome {
-            Some(Outcome::Failed(error)) => Some(clip(error.message(), MAX_ERROR_CHARS).into()),
-            _ => None,
+        // The errors of a refusal and an expiry quote the question, and so the call's arguments.
+        let (outcome, error) = match outcome {
+            Some(Outcome::Failed(error)) => match error.kind() {
+                ErrorKind::Declined => ("declined", None),
+                ErrorKind::Expired => ("expired", None),
+                _ => (
+                    "failed",
+                    Some(clip(error.message(), MAX_ERROR_CHARS).into()),
+                ),
+            },
+            other => (outcome_name(other), None),
         };
         let call = Call {
             at_ms: now_ms(),
             tool: tool.name().to_owned(),
             source: tool.source(),
             caller: caller.clone(),
-            task: trace::task(),
-            outcome: outcome_name(outcome),
+            is_of_task: trace::task().is_some(),
+            outcome,
             error,
             elapsed,
         };
@@ -152,7 +151,7 @@ impl CallLog {
 
     /// Reports the latest calls and the totals: everyone's to an operator, and otherwise only the
     /// visitor's own.
-    pub(super) fn report(&self, visitor: &Visitor<'_>, query: Query) -> Value {
+    pub(super) fn report(&self, visitor: &Visitor<'_>) -> Value {
         let history = self.0.lock();
         let visible = history
             .calls
@@ -169,7 +168,6 @@ impl CallLog {
             totals
         };
         let calls: Value = visible
-            .filter(|call| query.task.is_none() || call.task.as_deref() == query.task.as_deref())
             .rev()
             .take(MAX_LISTED_CALLS)
             .map(|call| call.describe(visitor))

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::auth::Caller;
 use crate::serve::a2a;
-use crate::serve::admission::Admission;
+use crate::serve::admission::{Admission, Refused};
+use crate::support::error::ConfigReport;
 use crate::tasks::runtime::Runtime;
-use crate::toolkit::Toolkit;
+use crate::toolkit::{AuditStore, Toolkit};
 
 /// What the app shares with its console.
 pub(crate) struct Host {
@@ -18,6 +21,11 @@ pub(crate) struct Host {
     pub(crate) admission: Arc<Admission>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) a2a: Option<Arc<a2a::Service>>,
+    /// Where the audit is kept, unless it is off.
+    pub(crate) audit: Option<Arc<dyn AuditStore>>,
+    pub(crate) config: Arc<Mutex<ConfigReport>>,
+    /// Whether the app has the routes `/approvals`.
+    pub(crate) serves_approvals: bool,
 }
 
 /// The caller of one console request, and the app that they are looking at.
@@ -25,4 +33,19 @@ pub(super) struct Visitor<'a> {
     pub(super) host: &'a Host,
     pub(super) caller: Caller,
     pub(super) is_operator: bool,
+}
+
+impl Visitor<'_> {
+    /// The toolkit that this visitor gets at `/mcp`, if MCP is served.
+    pub(super) fn served(&self) -> Option<Toolkit> {
+        let served = self.host.served.as_ref()?;
+        Some(served.view_for(&self.caller))
+    }
+
+    pub(super) fn check_operator(&self) -> Result<(), Refused> {
+        if !self.is_operator {
+            return Err(Refused::not_an_operator());
+        }
+        Ok(())
+    }
 }

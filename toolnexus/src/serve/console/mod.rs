@@ -1,14 +1,18 @@
 //! The web console.
 //!
-//! Its page calls tools over `/mcp` and agents over `/a2a`, as any client does, so the same access
-//! rules apply. The routes here add only what those protocols lack. `assets` serves the page's
-//! files, and `api` routes the page's requests to `overview`, `calls` and `tasks`.
+//! Its page calls tools over `/mcp`, talks to agents over `/a2a` and decides at `/approvals`, as
+//! any client does, so the same access rules apply. The routes here add only what those lack.
+//! `assets` serves the page's files, and `api` routes the page's requests to the other modules,
+//! which each serve one subject.
 
 mod api;
 mod assets;
+mod audit;
 mod calls;
 mod host;
+mod markdown;
 mod overview;
+mod servers;
 mod tasks;
 
 use std::sync::Arc;
@@ -27,9 +31,9 @@ pub(crate) use host::Host;
 /// The content security policy. It forbids turning strings into markup, and loading anything from
 /// another origin or sending anything to one.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
-    connect-src 'self'; img-src 'self' data:; media-src data:; base-uri 'none'; \
-    form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
-    trusted-types 'none'";
+    connect-src 'self'; img-src 'self' data:; media-src data:; frame-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
 
 pub(crate) fn router(host: Host) -> Router {
     let log = Arc::new(calls::CallLog::default());
@@ -55,7 +59,6 @@ pub(crate) fn router(host: Host) -> Router {
 
 async fn add_security_headers(mut response: Response) -> Response {
     let headers = [
-        (CONTENT_SECURITY_POLICY, POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "same-origin"),
         (CACHE_CONTROL, "no-store"),
@@ -63,5 +66,8 @@ async fn add_security_headers(mut response: Response) -> Response {
     response
         .headers_mut()
         .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    // The frame for MCP Apps brings a policy of its own.
+    let policy = response.headers_mut().entry(CONTENT_SECURITY_POLICY);
+    policy.or_insert(HeaderValue::from_static(POLICY));
     response
 }

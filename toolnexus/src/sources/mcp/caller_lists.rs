@@ -63,6 +63,13 @@ impl CallerLists {
         entry.map(|(own, _)| own.clone()).unwrap_or_default()
     }
 
+    /// The lists of each caller by name, the most recently used first.
+    #[cfg(feature = "console")]
+    pub(super) fn recent(&self) -> impl Iterator<Item = (Option<String>, OwnLists)> {
+        let entries = self.by_caller.latest_entries();
+        entries.map(|(key, (own, _))| (key.name.clone(), own.clone()))
+    }
+
     /// Records what a caller's session has listed, and returns whether they are shown anything new.
     pub(super) fn listed(
         &mut self,

@@ -57,6 +57,17 @@ pub(super) enum Fault {
 }
 
 impl Fault {
+    /// Whether a connection that ends in this way has gone wrong. One that is idle, has expired or
+    /// needs a login has not.
+    pub(super) fn is_failure(&self) -> bool {
+        match self {
+            Self::Idle | Self::SessionExpired => false,
+            #[cfg(feature = "oauth")]
+            Self::Login(_) => false,
+            _ => true,
+        }
+    }
+
     /// Whether the same request may succeed later, as when a server restarts behind a proxy.
     pub(super) fn is_transient(&self) -> bool {
         match self {

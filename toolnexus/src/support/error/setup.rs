@@ -125,6 +125,16 @@ impl fmt::Display for Problem {
     }
 }
 
+/// What was wrong with the config files when they were last read, for the console.
+#[cfg(any(feature = "config", feature = "console"))]
+#[derive(Default, Serialize)]
+pub(crate) struct ConfigReport {
+    /// The problems of the config that is in use.
+    pub(crate) problems: Vec<Problem>,
+    /// When and why the latest edit was rejected, unless a later one has been applied.
+    pub(crate) rejected: Option<(jiff::Timestamp, String)>,
+}
+
 /// Logs the problems that are not fatal, and returns the fatal ones, if any, as one error.
 pub(crate) fn fail_on_fatal(problems: Vec<Problem>) -> Result<(), Error> {
     let (fatal, non_fatal): (Vec<_>, Vec<_>) = problems.into_iter().partition(Problem::is_fatal);

@@ -167,8 +167,8 @@ impl Change {
     }
 
     /// Returns a change that records `fact` in the journal of the task's outermost call.
-    pub(crate) fn root_entry(fact: Fact) -> Self {
-        Self::Journal(Box::new(Entry::root(fact)))
+    pub(crate) fn root_entry(fact: Fact, now: jiff::Timestamp) -> Self {
+        Self::Journal(Box::new(Entry::root(fact).at(now)))
     }
 
     /// Merges `next` into this change if both are plain text chunks of the same unfinished

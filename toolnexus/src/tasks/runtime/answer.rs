@@ -119,8 +119,9 @@ impl Runtime {
             }
 
             let answer = answer.by(sender);
-            match open.check(&answer, self.clock.now()) {
-                Ok(()) => changes.push(Change::root_entry(answer.into())),
+            let now = self.clock.now();
+            match open.check(&answer, now) {
+                Ok(()) => changes.push(Change::root_entry(answer.into(), now)),
                 // A late answer does not count. It still wakes the task, whose code then learns
                 // that the question has expired.
                 Err(AnswerError::Expired(_)) => {}

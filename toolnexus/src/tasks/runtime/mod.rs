@@ -92,6 +92,13 @@ pub(crate) trait Worker: Send + Sync + 'static {
     /// point.
     fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool;
 
+    /// Whether the work is the model loop over the caller's message, with no code of the program's
+    /// around it.
+    #[cfg(feature = "console")]
+    fn is_model_loop(&self) -> bool {
+        false
+    }
+
     /// Returns whether the peer's task that a waiting task watches has gone on. Only a worker that
     /// sets a watch is asked.
     async fn has_gone_on(&self, _: &Watch) -> bool {

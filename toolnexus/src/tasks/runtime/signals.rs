@@ -113,7 +113,7 @@ fn plan_signal(
         let mut awaited = waits.signals.iter();
         awaited.any(|awaited| arrival.is_for(&awaited.name, &awaited.token))
     });
-    let mut changes = vec![Change::root_entry(Fact::Signalled(arrival))];
+    let mut changes = vec![Change::root_entry(Fact::Signalled(arrival), clock.now())];
     if is_awaited {
         changes.extend([Change::Woken, Change::working()]);
     }

@@ -10,6 +10,7 @@ mod job;
 mod location;
 mod memory;
 mod query;
+mod search;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub(crate) mod sql;
 mod timers;
@@ -23,6 +24,7 @@ pub use job::Job;
 pub(crate) use location::Location;
 pub use memory::MemoryStore;
 pub use query::{Cursor, TaskPage, TaskQuery};
+pub use search::{SearchPage, TaskSearch};
 pub use timers::TimerStore;
 
 use crate::auth::Scope;
@@ -35,6 +37,8 @@ use crate::toolkit::AuditStore;
 
 /// How long the default [`TaskStore::changed`] sleeps.
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How many of the latest tasks the default [`TaskStore::search`] looks through.
+const DEFAULT_SEARCH_DEPTH: usize = 1000;
 
 /// Storage for tasks, their events and their webhooks, which several processes may share.
 ///
@@ -201,8 +205,8 @@ pub trait TaskStore: Send + Sync + 'static {
     /// order.
     ///
     /// If `waiting` is true, it returns only tasks that are `input-required` or `auth-required`.
-    /// The console calls this to list tasks for its operators. The stores of this crate leave out
-    /// the messages and artifacts of a task that takes more than 256 KiB.
+    /// The stores of this crate leave out the messages and artifacts of a task that takes more than
+    /// 256 KiB.
     ///
     /// # Errors
     ///
@@ -211,6 +215,26 @@ pub trait TaskStore: Send + Sync + 'static {
     async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
         let _ = (waiting, limit);
         Err(StoreError::new("it does not implement `TaskStore::latest`"))
+    }
+
+    /// Returns one page of the tasks of all scopes that match `search`, the most recently active
+    /// first. The console calls this to list tasks for its operators.
+    ///
+    /// Following [`SearchPage::next`] must reach each matching task once, unless that task changes
+    /// meanwhile. A page may be short or empty and still have a next one, so that a store can bound
+    /// the work of one call. It may leave out the content of a large task, as for
+    /// [`latest`](Self::latest).
+    ///
+    /// The default looks through the 1,000 tasks that `latest` returns.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be read, or a task cannot be decoded.
+    async fn search(&self, search: &TaskSearch) -> Result<SearchPage, StoreError> {
+        let records = self
+            .latest(search.is_for_waiting(), DEFAULT_SEARCH_DEPTH)
+            .await?;
+        Ok(search.page_of(records.iter(), |record| record, TaskRecord::clone))
     }
 
     /// Adds a webhook to its task, and renews the lease of its deliveries.

@@ -53,11 +53,23 @@ pub(super) async fn check(store: &dyn AuditStore) -> Result<(), StoreError> {
         limit: 1,
         ..all.clone()
     };
+    let newest_of_ann = AuditQuery {
+        newest_first: true,
+        ..of_ann.clone()
+    };
+    let second_page_backwards = AuditQuery {
+        before: Some((records[2].time(), records[2].id().to_owned())),
+        newest_first: true,
+        limit: 1,
+        ..all.clone()
+    };
     for (query, expected) in [
         (of_ann, &[0, 2][..]),
         (of_add, &[0, 1]),
         (of_both, &[0]),
         (second_page, &[1]),
+        (newest_of_ann, &[2, 0]),
+        (second_page_backwards, &[1]),
     ] {
         let expected: Vec<_> = expected
             .iter()

@@ -11,7 +11,7 @@ use crate::auth::{Caller, Scope};
 use crate::support::error::StoreError;
 use crate::support::ids::new_id;
 use crate::tasks::model::{Change, Event, TaskRecord};
-use crate::tasks::store::{TaskQuery, TaskStore};
+use crate::tasks::store::{TaskQuery, TaskSearch, TaskStore};
 use crate::wire::a2a::{Artifact, Message, Task, TaskState};
 
 pub(super) async fn check(store: &dyn TaskStore) -> Result<(), StoreError> {
@@ -257,6 +257,7 @@ async fn check_listing(store: &dyn TaskStore) -> Result<(), StoreError> {
         assert_eq!(found, expected, "the latest tasks are whole");
         assert_eq!(store.latest(only_waiting, 2).await?.len(), 2);
     }
+    check_search(store, &scope, &tasks).await?;
 
     let unfiltered = TaskQuery {
         limit: 2,
@@ -299,4 +300,45 @@ async fn check_pages(
             _ => return Ok(()),
         }
     }
+}
+
+/// Checks that paging through a search finds each matching task once. `tasks` are all of `scope`.
+async fn check_search(
+    store: &dyn TaskStore,
+    scope: &Scope,
+    tasks: &[Task],
+) -> Result<(), StoreError> {
+    let by_state = [
+        vec![],
+        vec![TaskState::InputRequired],
+        vec![TaskState::Completed],
+    ];
+    for states in by_state {
+        let mut search = TaskSearch {
+            states,
+            caller: scope.caller().map(Into::into),
+            agent: Some(scope.agent().to_owned()),
+            before: None,
+            limit: 2,
+        };
+        let matching = tasks.iter().filter(|it| search.matches(scope, it.state()));
+        let mut expected: Vec<_> = matching.cloned().collect();
+
+        let mut found = Vec::new();
+        loop {
+            let page = store.search(&search).await?;
+            assert!(page.records.len() <= 2, "a page keeps to its limit");
+            found.extend(page.records.into_iter().map(|record| record.task));
+            search.before = page.next;
+            if search.before.is_none() || found.len() > tasks.len() {
+                break;
+            }
+        }
+
+        for tasks in [&mut found, &mut expected] {
+            tasks.sort_by(|left, right| left.id.cmp(&right.id));
+        }
+        assert_eq!(found, expected, "the tasks of {search:?}");
+    }
+    Ok(())
 }

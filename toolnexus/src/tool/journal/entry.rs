@@ -26,6 +26,10 @@ pub(crate) struct Entry {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) call: String,
     pub(crate) fact: Fact,
+    /// When a task recorded it, in milliseconds since 1970. This is for people to read, and no
+    /// replay depends on it.
+    #[serde(rename = "at", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) at_ms: Option<i64>,
 }
 
 /// Something that has happened in a call.
@@ -196,11 +200,25 @@ pub(crate) struct Import {
 }
 
 impl Entry {
+    /// Creates an entry about the call at the path `call`.
+    pub(crate) fn new(call: impl Into<String>, fact: Fact) -> Self {
+        Self {
+            call: call.into(),
+            fact,
+            at_ms: None,
+        }
+    }
+
     /// Creates an entry about the outermost call, or about the journal as a whole.
     pub(crate) fn root(fact: Fact) -> Self {
+        Self::new("", fact)
+    }
+
+    /// Notes when the entry is recorded.
+    pub(crate) fn at(self, time: Timestamp) -> Self {
         Self {
-            call: String::new(),
-            fact,
+            at_ms: Some(time.as_millisecond()),
+            ..self
         }
     }
 

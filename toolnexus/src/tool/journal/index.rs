@@ -93,7 +93,7 @@ pub(crate) enum State {
 }
 
 /// Returns the path of the nested call `key` of the call at `parent`.
-pub(super) fn child_path(parent: &str, key: &str) -> String {
+pub(crate) fn child_path(parent: &str, key: &str) -> String {
     format!("{parent}/{key}")
 }
 

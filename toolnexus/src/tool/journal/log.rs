@@ -124,6 +124,10 @@ impl Log {
     /// same order as the index.
     fn append_to(&self, index: &mut Index, entry: Entry) -> u64 {
         let position = index.length;
+        let entry = match self.task() {
+            Some(task) => entry.at(task.clock().now()),
+            None => entry,
+        };
         let footprint = Footprint::of(&entry);
         if let Some(task) = self.task() {
             task.append(entry.clone(), footprint.parsed());

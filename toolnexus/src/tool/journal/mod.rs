@@ -60,6 +60,8 @@ pub(crate) use entry::{
     Arrival, Entry, Fact, Listener, Question, Recorded, RecordedError, Sleep, Work,
 };
 pub(crate) use index::State;
+#[cfg(feature = "console")]
+pub(crate) use index::child_path;
 pub(crate) use log::{Carrier, Log, TaskLog};
 use parking_lot::{Mutex, MutexGuard};
 #[cfg(feature = "client")]
@@ -203,10 +205,7 @@ impl Journal {
     /// Appends a fact about this call, and returns its position in the log.
     pub(crate) fn append(&self, fact: Fact) -> u64 {
         self.run().has_appended = true;
-        self.log().append(Entry {
-            call: self.path().to_owned(),
-            fact,
-        })
+        self.log().append(Entry::new(self.path(), fact))
     }
 
     /// Appends the entries of another journal as those of the nested call `key`. Answers to
@@ -221,10 +220,8 @@ impl Journal {
         // They are filtered first, so that one appended answer does not hide a later one.
         let new_entries: Vec<_> = entries.iter().filter(|entry| !is_known(entry)).collect();
         for entry in new_entries {
-            self.log().append(Entry {
-                call: format!("{path}{}", entry.call),
-                fact: entry.fact.clone(),
-            });
+            let call = format!("{path}{}", entry.call);
+            self.log().append(Entry::new(call, entry.fact.clone()));
         }
     }
 

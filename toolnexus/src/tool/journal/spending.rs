@@ -67,10 +67,8 @@ impl SpendingByModel {
 impl Journal {
     /// Records what a model has used in this call.
     pub(crate) fn spend(&self, spending: Spending) {
-        self.log().append(Entry {
-            call: self.path().to_owned(),
-            fact: Fact::Spent(spending),
-        });
+        self.log()
+            .append(Entry::new(self.path(), Fact::Spent(spending)));
     }
 
     /// Returns true if anything has been recorded for this call itself.

@@ -92,10 +92,7 @@ impl Suspension {
 
 impl Importer {
     fn push(&mut self, call: &str, fact: Fact) {
-        self.entries.push(Entry {
-            call: call.to_owned(),
-            fact,
-        });
+        self.entries.push(Entry::new(call, fact));
     }
 
     /// Imports the suspension of the call at the path `call`, and returns what it waits for.

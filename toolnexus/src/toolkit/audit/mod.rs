@@ -4,6 +4,8 @@
 //! database, the event is also queued for a `Recorder`, so that no call waits for the database.
 
 mod event;
+#[cfg(feature = "console")]
+mod recent;
 mod recorder;
 mod store;
 
@@ -11,6 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use event::AuditEvent;
+#[cfg(feature = "console")]
+pub(crate) use recent::RecentAudit;
 pub(crate) use recorder::Recorder;
 pub use store::{AuditQuery, AuditRecord, AuditStore};
 

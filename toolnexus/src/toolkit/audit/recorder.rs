@@ -52,6 +52,11 @@ impl Recorder {
         }
     }
 
+    #[cfg(feature = "console")]
+    pub(crate) fn store(&self) -> Arc<dyn AuditStore> {
+        self.store.clone()
+    }
+
     pub(super) fn queue(&self, event: &AuditEvent<'_>) {
         let record = AuditRecord::new(event, SystemTime::now());
         let bytes = heap_size_of_map(record.event());

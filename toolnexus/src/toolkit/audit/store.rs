@@ -28,7 +28,7 @@ pub trait AuditStore: Send + Sync + 'static {
     /// Fails if the store cannot be written.
     async fn append(&self, records: &[AuditRecord]) -> Result<(), StoreError>;
 
-    /// Returns the first records that match `query`, oldest first.
+    /// Returns the first records that match `query`: oldest first, unless it asks for the newest.
     ///
     /// # Errors
     ///
@@ -106,6 +106,10 @@ pub struct AuditQuery {
     /// Matches only the records that follow this time and id. With an empty id, that includes the
     /// records of that very time.
     pub after: Option<(SystemTime, String)>,
+    /// Matches only the records that precede this time and id.
+    pub before: Option<(SystemTime, String)>,
+    /// Whether to return the newest of the matching records, newest first.
+    pub newest_first: bool,
     /// The most records to return.
     pub limit: usize,
 }

@@ -120,6 +120,17 @@ impl Lock {
         specs.filter(move |spec| !self.allows(slot, spec))
     }
 
+    /// If a tool of the source in `slot` is withheld, returns whether the file has it at all, and
+    /// the lines that show how it differs.
+    #[cfg(feature = "console")]
+    pub(super) fn difference(&self, slot: &Slot, spec: &ToolSpec) -> Option<(bool, String)> {
+        let key = key_of(spec).filter(|_| !self.allows(slot, spec))?;
+        let locked = self.source(slot).and_then(|source| source.tools.get(key));
+        let listed = difference::definition_of(spec);
+        let lines = difference::describe(locked.unwrap_or(&Default::default()), &listed)?;
+        Some((locked.is_some(), lines))
+    }
+
     /// Whether the source in `slot` lists a tool of the file with another definition.
     pub(super) fn has_changed_tool(&self, slot: &Slot) -> bool {
         let is_locked = |key| {

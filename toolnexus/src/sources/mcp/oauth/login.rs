@@ -99,12 +99,17 @@ impl Login {
             .is_some_and(|listener| !listener.is_finished())
     }
 
+    /// Whether any tokens are stored.
+    #[cfg(any(feature = "cli", feature = "console"))]
+    pub(crate) async fn is_stored(&self) -> Result<bool, String> {
+        Ok(self.store().read().await?.is_some())
+    }
+
     /// Deletes the tokens, and returns whether there were any.
     #[cfg(feature = "cli")]
     pub(crate) async fn forget(&self) -> Result<bool, String> {
-        let store = self.store();
-        let was_logged_in = store.read().await?.is_some();
-        store.delete().await?;
+        let was_logged_in = self.is_stored().await?;
+        self.store().delete().await?;
         Ok(was_logged_in)
     }
 

@@ -29,7 +29,7 @@ use crate::support::budget::share_of;
 use crate::support::ids::fingerprint;
 use crate::support::vars::sounds_secret;
 use crate::tool::{ErrorKind, ToolError};
-use crate::toolkit::{CallerSessions, Expiring as _, Link, Listing, OwnLists};
+use crate::toolkit::{CallerSessions, Expiring as _, Failure, Link, Listing, OwnLists};
 
 const FINGERPRINT_BYTES: usize = 32;
 
@@ -48,6 +48,7 @@ pub(super) struct Pool {
     announce: Box<dyn Fn() + Send + Sync>,
     /// The mode in which the server was last reached.
     working_mode: Mutex<Option<ConnectMode>>,
+    last_failure: Mutex<Option<Failure>>,
 }
 
 struct Session {
@@ -101,6 +102,7 @@ impl Pool {
             lists: Mutex::new(lists),
             announce: Box::new(link.announcer()),
             working_mode: Mutex::default(),
+            last_failure: Mutex::default(),
         })
     }
 
@@ -304,5 +306,31 @@ impl CallerSessions for Pool {
             }
             (Err(_), Err(_)) => {}
         }
+    }
+
+    #[cfg(feature = "console")]
+    fn recent_callers(&self, limit: usize) -> Vec<(Option<String>, OwnLists)> {
+        self.lists.lock().recent().take(limit).collect()
+    }
+
+    #[cfg(all(feature = "console", feature = "oauth"))]
+    async fn has_login(&self, caller: Option<&str>) -> Option<bool> {
+        let Blueprint {
+            server,
+            login_hosts,
+            ..
+        } = &self.blueprint;
+        let login = super::oauth::Login::new(server, caller.map(Into::into), login_hosts.clone())?;
+        login.is_stored().await.ok()
+    }
+
+    #[cfg(all(feature = "console", not(feature = "oauth")))]
+    async fn has_login(&self, _: Option<&str>) -> Option<bool> {
+        None
+    }
+
+    #[cfg(feature = "console")]
+    fn last_failure(&self) -> Option<Failure> {
+        self.last_failure.lock().clone()
     }
 }

@@ -13,7 +13,7 @@ use crate::sources::mcp::listing::Lists;
 #[cfg(feature = "oauth")]
 use crate::sources::mcp::login;
 use crate::sources::mcp::upstream::Upstream;
-use crate::toolkit::OwnLists;
+use crate::toolkit::{Failure, OwnLists};
 
 impl Pool {
     /// Connects a session each time that it is needed, until `stop` is cancelled.
@@ -44,6 +44,14 @@ impl Pool {
             } = connector.connect(&mut publish).await;
             if stop.is_cancelled() {
                 break;
+            }
+            if fault.is_failure() {
+                *self.last_failure.lock() = Some(Failure {
+                    at: jiff::Timestamp::now(),
+                    caller: key.name.clone(),
+                    cause: connector.describe(&fault),
+                    stderr: stderr.clone(),
+                });
             }
             if was_up {
                 connector.mark_idle();

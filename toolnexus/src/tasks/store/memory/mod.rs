@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use self::entry::{Entry, StoredWebhook};
 use self::packed::{Kept, Snapshot, load_events};
 use self::tables::{Tables, Ticket};
-use super::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
+use super::{Job, SearchPage, TaskPage, TaskQuery, TaskSearch, TaskStore, TimerStore};
 use crate::auth::Scope;
 use crate::support::clock::later;
 use crate::support::error::StoreError;
@@ -165,6 +165,13 @@ impl TaskStore for MemoryStore {
 
     async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
         Ok(self.0.lock().latest(waiting, limit))
+    }
+
+    async fn search(&self, search: &TaskSearch) -> Result<SearchPage, StoreError> {
+        let tables = self.0.lock();
+        let entries = tables.by_id.values().map(|entry| &**entry);
+        let kept = entries.filter(|entry| !tables.has_expired(&entry.id));
+        Ok(search.page_of(kept, |entry| &entry.record, Entry::abridged))
     }
 
     async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {

@@ -15,13 +15,22 @@ use crate::toolkit::{AuditQuery, AuditRecord, AuditStore};
 
 pub(super) struct SqlAudit(pub(super) Arc<Database>);
 
-/// The statement for one combination of filters. Each has its own, so that it can use its index.
+/// The statements for one combination of filters, oldest first and newest first. Each has its own,
+/// so that it can use its index.
 macro_rules! select {
     ($filters:literal) => {
+        [
+            select!($filters, "at, id"),
+            select!($filters, "at DESC, id DESC"),
+        ]
+    };
+    ($filters:literal, $order:literal) => {
         concat!(
             "SELECT at, id || ' ' || record FROM toolnexus_audit WHERE ",
             $filters,
-            " AND (at, id) > ($3, $4) ORDER BY at, id LIMIT $5"
+            " AND (at, id) > ($3, $4) AND (at, id) < ($5, $6) ORDER BY ",
+            $order,
+            " LIMIT $7"
         )
     };
 }
@@ -56,15 +65,22 @@ impl AuditStore for SqlAudit {
     }
 
     async fn read(&self, query: &AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
-        let select = match (&query.caller, &query.tool) {
+        let [oldest_first, newest_first] = match (&query.caller, &query.tool) {
             (Some(_), _) => select!("caller = $1 AND ($2 IS NULL OR tool = $2)"),
             (None, Some(_)) => select!("$1 IS NULL AND tool = $2"),
             (None, None) => select!("$1 IS NULL AND $2 IS NULL"),
         };
-        let (mut time, mut id) = match &query.after {
-            Some((time, id)) => (micros(*time), id.clone()),
-            None => (0, String::new()),
+        let select = if query.newest_first {
+            newest_first
+        } else {
+            oldest_first
         };
+        let bound = |position: &Option<(SystemTime, String)>, default| match position {
+            Some((time, id)) => (micros(*time), id.clone()),
+            None => (default, String::new()),
+        };
+        let mut after = bound(&query.after, 0);
+        let mut before = bound(&query.before, u64::MAX);
         let caller = Argument::Text(query.caller.as_ref().map(key));
         let tool = Argument::Text(query.tool.as_ref().map(key));
 
@@ -72,15 +88,27 @@ impl AuditStore for SqlAudit {
         let mut records = Vec::new();
         loop {
             let wanted = query.limit - records.len();
-            let arguments = arguments![caller.clone(), tool.clone(), time, &*id, wanted];
+            let arguments = arguments![
+                caller.clone(),
+                tool.clone(),
+                after.0,
+                &*after.1,
+                before.0,
+                &*before.1,
+                wanted
+            ];
             let rows = self.0.run(select, arguments).await?;
             for (at, text) in &rows {
                 let (row_id, json) = text.split_once(' ').unwrap_or((text, ""));
-                time = at.unsigned_abs();
-                id = row_id.to_owned();
+                let reached = if query.newest_first {
+                    &mut before
+                } else {
+                    &mut after
+                };
+                *reached = (at.unsigned_abs(), row_id.to_owned());
                 match from_stored(json) {
                     Ok(record) => records.push(record),
-                    Err(error) => tracing::error!("the audit record {id} is damaged: {error}"),
+                    Err(error) => tracing::error!("the audit record {row_id} is damaged: {error}"),
                 }
             }
             if rows.len() < wanted || records.len() == query.limit {

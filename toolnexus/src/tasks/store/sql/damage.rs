@@ -157,7 +157,7 @@ impl SqlStore {
 }
 
 /// Reads a state as its column has it, such as `input-required`.
-fn state_named(name: &str) -> TaskState {
+pub(super) fn state_named(name: &str) -> TaskState {
     let name = format!("TASK_STATE_{}", name.replace('-', "_").to_uppercase());
     TaskState::deserialize(Value::from(name)).unwrap_or_default()
 }

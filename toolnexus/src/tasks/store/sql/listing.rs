@@ -199,6 +199,14 @@ impl SqlStore {
             tasks.extend(self.identify(row).await?);
         }
 
+        self.read_abridged(tasks).await
+    }
+
+    /// Reads the records of `tasks` in order, without the content of those that are large.
+    pub(super) async fn read_abridged(
+        &self,
+        tasks: Vec<(Scope, String)>,
+    ) -> Result<Vec<TaskRecord>, StoreError> {
         let mut records = Vec::new();
         let accept = |record: TaskRecord| {
             records.push(record.abridged());

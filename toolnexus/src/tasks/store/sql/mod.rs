@@ -24,6 +24,7 @@ mod migrations;
 mod postgres;
 mod records;
 mod retention;
+mod search;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod statement;

@@ -22,7 +22,9 @@ use crate::support::json::to_json;
 use crate::support::limits::Limits;
 use crate::support::values::ValueStore;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
-use crate::tasks::store::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
+use crate::tasks::store::{
+    Job, SearchPage, TaskPage, TaskQuery, TaskSearch, TaskStore, TimerStore,
+};
 use crate::toolkit::AuditStore;
 
 impl SqlStore {
@@ -131,6 +133,10 @@ impl TaskStore for SqlStore {
 
     async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
         self.select_latest(waiting, limit).await
+    }
+
+    async fn search(&self, search: &TaskSearch) -> Result<SearchPage, StoreError> {
+        self.search_page(search).await
     }
 
     async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {
