@@ -3,5 +3,6 @@
 mod library;
 mod links;
 mod macros;
+mod readme;
 pub(crate) mod reference;
 mod testing;
