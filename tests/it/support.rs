@@ -19,6 +19,7 @@ pub(crate) const FIXTURE: &str = env!("CARGO_BIN_EXE_fixture");
 pub(crate) const MOCK: &str = env!("CARGO_BIN_EXE_mock");
 /// Only a test that is going to fail waits this long.
 const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const MINUTE: Duration = Duration::from_secs(60);
 
 /// Asserts that `text` contains each of `pieces`.
 #[track_caller]
@@ -44,6 +45,14 @@ pub(crate) async fn wait_until(mut condition: impl AsyncFnMut() -> bool) {
         }
     })
     .await;
+}
+
+/// Moves tokio's clock on by `time`. The clock then runs again, so that sockets can still be used:
+/// a clock that stays paused would jump to the timeout of any request that waits for one.
+pub(crate) async fn skip_time(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
 }
 
 /// A builder with the fixture's tools.
@@ -112,6 +121,23 @@ pub(crate) async fn spawn(router: axum::Router) -> String {
     url
 }
 
+/// Serves a peer that never answers. It pauses tokio's clock once it has its one request, so that
+/// the clock jumps to the client's timeout.
+pub(crate) async fn spawn_silent() -> String {
+    let stay_silent = async || {
+        tokio::time::pause();
+        std::future::pending::<()>().await;
+    };
+    spawn(axum::Router::new().fallback(stay_silent)).await
+}
+
+/// The same server as at `url`, under an address that does not count as loopback, and so is not
+/// exempt from a proxy. Linux connects `0.0.0.0` to loopback.
+#[cfg(target_os = "linux")]
+pub(crate) fn disguised(url: &str) -> String {
+    url.replace("127.0.0.1", "0.0.0.0")
+}
+
 /// The URL of a port that was just given up, so that nothing listens on it.
 pub(crate) fn closed_port() -> String {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -165,7 +191,11 @@ pub(crate) fn write(folder: &Path, path: &str, content: impl AsRef<[u8]>) -> std
 
 /// The `fixture` program, in `folder`.
 pub(crate) fn program(folder: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(FIXTURE);
+    command_in(folder, FIXTURE, arguments)
+}
+
+fn command_in(folder: &Path, program: &str, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program);
     command
         .args(arguments)
         .current_dir(folder)
@@ -176,6 +206,15 @@ pub(crate) fn program(folder: &Path, arguments: &[&str]) -> Command {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
+    command
+}
+
+/// The `fixture` program, in `folder` and on a terminal. All that it shows there comes on stdout.
+#[cfg(target_os = "linux")]
+pub(crate) fn program_on_terminal(folder: &Path, arguments: &str) -> Command {
+    let line = format!(r#""$PROGRAM" {arguments}"#);
+    let mut command = command_in(folder, "script", &["-qec", &line, "/dev/null"]);
+    command.env("PROGRAM", FIXTURE).env("SHELL", "/bin/sh");
     command
 }
 

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use fixtures::store::CustomStore;
+use futures_util::TryStreamExt as _;
 use toolnexus::a2a::TaskState;
 use toolnexus::llm::{ConversationStore, MemoryConversations};
 use toolnexus::testing::{ScriptedModel, a2a_client};
 use toolnexus::{Agent, App, Limits, Message, ModelClient, Toolkit};
 
-use super::common::agents::{self, app_with};
+use super::common::agents::{self, Worker, app_with, start_paused_task};
 use super::common::client::{JSON_RPC_V1, connect, task};
 use super::common::events::{Event, read_to_end};
-use crate::support::{assert_has, program, run, serve, with_timeout};
+use crate::support::{MINUTE, assert_has, program, run, serve, with_timeout};
 
 #[tokio::test]
 async fn an_outage_of_a_users_store_is_a_503_after_which_its_tasks_go_on() {
@@ -174,4 +176,48 @@ async fn the_warning_ends_once_conversations_have_a_store() {
     // The other warning about this store shows that the app has looked at it.
     assert_has(&problems, &["`TaskStore::timers`"]);
     assert!(!problems.contains("conversations"), "{problems}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_running_task_holds_its_result_through_an_outage_of_almost_five_minutes() {
+    let store = CustomStore::default();
+    let is_down = store.is_down.clone();
+    let worker = Worker::without_chunks();
+    let app = app_with([worker.agent()]).store(store);
+    let service = app.build().await.unwrap();
+    let client = a2a_client(&service, "/").await.unwrap();
+    let id = start_paused_task(&client).await;
+
+    is_down.store(true, Ordering::Relaxed);
+    worker.resume_one();
+    tokio::time::sleep(5 * MINUTE - Duration::from_secs(1)).await;
+    is_down.store(false, Ordering::Relaxed);
+    tokio::time::sleep(MINUTE).await;
+
+    let ended = client.task(&id).await.unwrap();
+    assert_eq!(ended.state(), TaskState::Completed, "{ended:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_stream_waits_through_an_outage_for_30_seconds() {
+    for (seconds, survives) in [(29, true), (31, false)] {
+        let store = CustomStore::default();
+        let is_down = store.is_down.clone();
+        let worker = Worker::without_chunks();
+        let app = app_with([worker.agent()]).store(store);
+        let service = app.build().await.unwrap();
+        let client = a2a_client(&service, "/").await.unwrap();
+        let id = start_paused_task(&client).await;
+        let stream = client.subscribe(&id).await.unwrap();
+        let outage = async {
+            is_down.store(true, Ordering::Relaxed);
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            is_down.store(false, Ordering::Relaxed);
+            worker.resume_one();
+        };
+
+        let (events, ()) = tokio::join!(stream.try_collect::<Vec<_>>(), outage);
+
+        assert_eq!(events.is_ok(), survives, "{seconds}: {events:?}");
+    }
 }

@@ -9,7 +9,9 @@ use toolnexus::{Peer, SourceState, Toolkit, Value, agent_tools, json};
 use super::common::agents::{self, serve_agents};
 use super::common::card_host::{CardHost, WELL_KNOWN};
 use super::common::mock_peer::{MockPeer, speaks_hybrid, task_in_state, v03_card};
-use crate::support::{assert_has, closed_port, names, spawn, wait_until, with_timeout};
+use crate::support::{
+    MINUTE, assert_has, closed_port, names, skip_time, spawn, wait_until, with_timeout,
+};
 
 fn card(url: &str, skill: &str) -> Value {
     json!({ "name": "lib", "url": url, "protocolVersion": "0.3.0", "skills": [{ "id": skill }] })
@@ -264,6 +266,38 @@ async fn a_card_with_no_lifetime_is_read_again_when_its_peer_is_reconnected() {
     host.card.set(card("/", "new"));
 
     assert!(toolkit.reconnect("library"));
+
+    wait_until(async || names(&toolkit) == ["lib_new"]).await;
+}
+
+#[tokio::test]
+async fn a_card_is_read_again_after_a_day_however_long_it_may_be_kept() {
+    let old = librarian().await;
+    let new = librarian().await;
+    let at = |peer: &MockPeer| card(&format!("{}/rpc", peer.url), "a");
+    let for_a_year = &[("cache-control", "max-age=31536000")];
+    let host = CardHost::start(WELL_KNOWN, at(&old), for_a_year).await;
+    let client = Client::connect(host.url.as_str()).await.unwrap();
+    host.card.set(at(&new));
+
+    for hours in [23, 1] {
+        skip_time(hours * 60 * MINUTE).await;
+        client.send("hi").await.unwrap();
+    }
+
+    assert_eq!(old.requests().len(), 1);
+    assert_eq!(new.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_card_that_may_not_be_kept_is_read_again_after_a_minute_with_no_message() {
+    let no_cache = &[("cache-control", "no-cache")];
+    let host = CardHost::start(WELL_KNOWN, card("/", "old"), no_cache).await;
+    let toolkit = toolkit_with(host.url.as_str()).await;
+    assert_eq!(names(&toolkit), ["lib_old"]);
+    host.card.set(card("/", "new"));
+
+    skip_time(MINUTE).await;
 
     wait_until(async || names(&toolkit) == ["lib_new"]).await;
 }

@@ -350,3 +350,33 @@ async fn a_repeated_message_costs_a_webhook_none_of_the_events_that_it_has_yet_t
         Event::Task(TaskState::Completed)
     );
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_delivery_does_not_go_through_the_proxy_of_the_environment() {
+    use crate::support::{disguised, listening, program, write};
+
+    let mut proxy = Receiver::start().await;
+    let mut receiver = Receiver::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({ "toolnexus": { "push": { "allowPrivateUrls": true } } });
+    write(folder.path(), "mcp.json", config.to_string());
+    let mut command = program(folder.path(), &[]);
+    command
+        .env("HTTP_PROXY", proxy.url.trim_end_matches("/hook"))
+        .env_remove("NO_PROXY")
+        .env_remove("no_proxy");
+    let (_server, url, _) = listening(&mut command).await;
+    let bridge = Client::connect(format!("{url}/a2a/tools")).await.unwrap();
+
+    let options = SendOptions::new().webhook(Webhook::new(disguised(&receiver.url)));
+    let call = Message::user(json!({ "tool": "whoami" }));
+    bridge.send_with(call, options).await.unwrap();
+
+    tokio::select! {
+        _ = proxy.next() => panic!("the proxy has got the delivery"),
+        delivery = receiver.next() => {
+            assert_eq!(delivery.event(), Event::Task(TaskState::Submitted));
+        }
+    }
+}

@@ -389,3 +389,38 @@ fn the_default_id_of_a_key_is_its_thumbprint() {
 
     assert_eq!(jwk["kid"], BASE64_URL.encode(thumbprint));
 }
+
+/// OpenSSL has made these signatures of the card `{"name":"x","url":"/"}`, all with one key.
+const RSA_SIGNATURES: &str = include_str!("rsa_signatures.json");
+
+/// Verifies a card of this name with each RSA signature, and with the key in PEM and as a JWK.
+async fn verify_in_each_rsa_algorithm(name: &str) -> Vec<(&'static str, Result<Client, Error>)> {
+    let signed: Value = RSA_SIGNATURES.parse().unwrap();
+    let pem = signed["pem"].as_str().unwrap();
+    let jwk = signed["jwk"].to_string();
+    let mut results = Vec::new();
+    for algorithm in ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"] {
+        let signature = &signed["signatures"][algorithm];
+        let card = json!({ "name": name, "url": "/", "signatures": [signature] });
+        let host = CardHost::start(WELL_KNOWN, card, &[]).await;
+        for key in [pem, jwk.as_str()] {
+            let peer = Peer::new(&host.url).verify_card_with(key);
+            results.push((algorithm, Client::connect(peer).await));
+        }
+    }
+    results
+}
+
+#[tokio::test]
+async fn a_card_is_verified_in_each_rsa_algorithm() {
+    for (algorithm, result) in verify_in_each_rsa_algorithm("x").await {
+        assert_eq!(result.expect(algorithm).card().name(), "x");
+    }
+}
+
+#[tokio::test]
+async fn an_altered_card_is_refused_in_each_rsa_algorithm() {
+    for (algorithm, result) in verify_in_each_rsa_algorithm("altered").await {
+        assert_has(result.expect_err(algorithm), &["no valid signature"]);
+    }
+}

@@ -6,7 +6,9 @@ use toolnexus::{A2aProfile, Agent, Jwt, Server, Value, json};
 
 use super::issuer::{FUTURE, Issuer, SigningKey, valid_claims};
 use crate::mcp::legacy;
-use crate::support::{assert_has, builder, closed_port, http, mcp_and_a2a, reply, serve};
+use crate::support::{
+    MINUTE, assert_has, builder, closed_port, http, mcp_and_a2a, reply, serve, skip_time,
+};
 
 /// A time in 2001, in seconds since the epoch.
 const PAST: u64 = 1_000_000_000;
@@ -238,4 +240,20 @@ async fn a_jwt_is_accepted_for_30_seconds_past_its_expiry() {
 
         assert_eq!(response.status, status, "{seconds_ago}");
     }
+}
+
+#[tokio::test]
+async fn a_key_that_its_issuer_has_withdrawn_is_refused_after_five_minutes() {
+    let key = SigningKey::generate("old");
+    let issuer = Issuer::with_key(&key).await;
+    let server = serve_trusting(&issuer).await;
+    let token = key.sign(&valid_claims(&issuer.url));
+    assert_eq!(whoami(&server, &token).await.status, 200);
+
+    issuer.rotate_to(&SigningKey::generate("new"));
+
+    skip_time(4 * MINUTE).await;
+    assert_eq!(whoami(&server, &token).await.status, 200);
+    skip_time(MINUTE).await;
+    assert_eq!(whoami(&server, &token).await.status, 401);
 }

@@ -265,3 +265,16 @@ async fn a_step_with_an_undo_that_hangs_delays_a_cancellation_by_thirty_seconds(
     let ended = service.task(&id).await.unwrap();
     assert_eq!(ended.state(), TaskState::Canceled);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_suspension_that_is_dropped_is_not_undone() {
+    let world = World::default();
+    let toolkit = world.tools().build().await.unwrap();
+    let suspension = suspended(toolkit.execute("book", json!({})).await);
+
+    drop(suspension);
+    // The paused clock moves on only once nothing else can run.
+    tokio::time::sleep(60 * SECOND).await;
+
+    assert_eq!(world.effects(), ["seat"]);
+}

@@ -428,3 +428,28 @@ async fn an_a2a_stream_and_a_webhook_follow_a_task_through_its_sleep() {
     wait_until(async || pushed_states.count("TASK_STATE_COMPLETED") == 1).await;
     assert_eq!(world.effects(), ["reserve", "order"]);
 }
+
+#[tokio::test]
+async fn a_modern_client_without_tasks_cannot_cancel_a_durable_call_by_a_notification() {
+    let world = World::default();
+    let server = start_shop(&world).await;
+    let call = modern(server.url(), "tools/call", json!({ "name": "wait" }));
+    let params = json!({ "requestId": 1 });
+    let method = "notifications/cancelled";
+    let cancel = http()
+        .post(format!("{}/mcp", server.url()))
+        .header("mcp-protocol-version", "2026-07-28")
+        .header("mcp-method", method)
+        .json(&json!({ "jsonrpc": "2.0", "method": method, "params": params }));
+
+    let cancel_and_then_signal = async {
+        let id = id_of_waiting_task(&server, &world).await;
+        assert_eq!(reply(cancel).await.0, 202);
+        server.service().signal(&id, "go", "heard").await.unwrap();
+        id
+    };
+    let (_, id) = tokio::join!(reply(call), cancel_and_then_signal);
+
+    let ended = wait_for_end(&server, &id).await;
+    assert_eq!(ended.state(), TaskState::Completed);
+}

@@ -4,15 +4,17 @@
 use toolnexus::a2a::{self, ListOptions, TaskState};
 use toolnexus::testing::Simulation;
 use toolnexus::{
-    A2aProfile, Agent, App, Limits, McpServer, Message, Server, Skill, TaskContext, ToolError,
-    Toolkit, ToolkitBuilder, json,
+    A2aProfile, Agent, App, Approval, ApprovalRule, Limits, McpServer, Message, Server, Skill,
+    TaskContext, ToolError, Toolkit, ToolkitBuilder, json,
 };
 
 use super::HOUR;
 use super::simulation::{advance, approve, cancel, expect_completed, expect_failed};
 use super::world::World;
 use crate::a2a::task;
-use crate::support::{assert_has, mcp_and_a2a, mock, serve, wait_until, with_timeout};
+use crate::support::{
+    MINUTE, assert_has, http, mcp_and_a2a, mock, reply, serve, tokens, wait_until, with_timeout,
+};
 
 /// The buyer's names for the vendor's tool `book`: through its A2A agent, and through MCP.
 const REMOTE_TOOLS: [&str; 2] = ["Vendor_sell", "up_book"];
@@ -179,4 +181,35 @@ async fn a_servers_open_question_that_expires_fails_its_task_and_frees_the_serve
     let count = Message::user(json!({ "tool": COUNT_UNANSWERED }));
     let unanswered = with_timeout(bridge.send(count)).await.unwrap();
     assert_eq!(unanswered.text(), "1");
+}
+
+#[tokio::test]
+async fn an_approval_that_waits_long_at_a_server_is_noticed_within_a_minute() {
+    let world = World::default();
+    let rule = ApprovalRule::tools(["charge"]).by_caller("bob");
+    let vendor = mcp_and_a2a(world.tools().approval(Approval::rule(rule)));
+    let vendor = serve(vendor.authenticate(tokens())).await;
+    let server = McpServer::remote("up", format!("{}/mcp", vendor.url()))
+        .header("Authorization", "Bearer ann-token");
+    let app = move || mcp_and_a2a(Toolkit::builder().server(server.clone()));
+    let mut simulation = Simulation::start(app).await.unwrap();
+    let task = with_timeout(simulation.call("up_charge", json!({})))
+        .await
+        .unwrap();
+    // The polls grow further apart all this while.
+    for _ in 0..3 {
+        advance(&mut simulation, 10 * MINUTE, &task).await;
+    }
+
+    let approvals = format!("{}/approvals", vendor.url());
+    let (_, open) = reply(http().get(&approvals).bearer_auth("bob-token")).await;
+    let id = open["approvals"][0]["id"].as_str().unwrap();
+    let decision = http()
+        .post(format!("{approvals}/{id}"))
+        .json(&json!({ "ok": true }));
+    assert_eq!(reply(decision.bearer_auth("bob-token")).await.0, 200);
+    wait_until(async || world.count("charge") == 1).await;
+    let task = advance(&mut simulation, MINUTE, &task).await;
+
+    assert_eq!(expect_completed(&task), "charge");
 }

@@ -89,3 +89,19 @@ async fn a_replay_that_keeps_waiting_for_a_dropped_step_fails_and_names_it() {
     assert_has(expect_failed(&task), &["dropped the step `slow`"]);
     assert_eq!(world.effects(), ["slow"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_around_a_signal_never_fires() {
+    let app = World::default().flow_app(async |_, cx| {
+        let waiting = async { cx.signal::<String>("go").await };
+        let waited = timeout(SECOND, waiting).await;
+        waited.unwrap_or_else(|_| Ok("timed out".into()))
+    });
+    let (mut simulation, task) = start_flow(app).await;
+
+    tokio::time::sleep(60 * SECOND).await;
+    simulation.advance(HOUR).await.unwrap();
+
+    let task = simulation.signal(&task.id, "go", "heard").await.unwrap();
+    assert_eq!(expect_completed(&task), "heard");
+}

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use toolnexus::a2a::{Task, TaskState};
-use toolnexus::testing::{Simulation, each_crash};
+use toolnexus::testing::{Simulation, a2a_client, each_crash};
 use toolnexus::{
-    Agent, App, Context, ErrorKind, Outcome, Reply, ToolError, ToolSpec, Toolkit, json,
+    Agent, App, Context, ErrorKind, Message, Outcome, Reply, ToolError, ToolSpec, Toolkit, json,
 };
 
 use super::simulation::{
@@ -13,6 +13,7 @@ use super::simulation::{
 };
 use super::world::{World, not_durable};
 use super::{HOUR, PAST_RETENTION};
+use crate::a2a::task;
 use crate::support::{assert_has, with_timeout};
 
 /// The effects of the steps `a` and `b`, once both have been undone.
@@ -283,4 +284,18 @@ async fn an_undo_that_asks_a_person_fails() {
     let (_, task) = start_flow(app).await;
 
     assert_has(expect_failed(&task), &["the undo of the step `a` failed"]);
+}
+
+#[tokio::test]
+async fn a_task_that_waits_in_the_memory_store_is_not_undone_when_the_service_stops() {
+    let world = World::default();
+    let app = world.flow_app(two_steps_and_a_question);
+    let service = app().build().await.unwrap();
+    let bridge = a2a_client(&service, "/a2a/tools").await.unwrap();
+    let waiting = task(bridge.send(Message::user(json!({ "tool": "flow" }))).await);
+    assert_eq!(waiting.state(), TaskState::InputRequired);
+
+    with_timeout(service.stop()).await;
+
+    assert_eq!(world.effects(), ["a", "b"]);
 }

@@ -431,3 +431,23 @@ async fn a_model_on_loopback_is_not_reached_through_the_proxy_of_the_environment
 
     assert_eq!(ended.stdout, "direct\n", "{}", ended.stderr);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_model_is_reached_through_the_proxy_unless_no_proxy_lists_its_host() {
+    for (no_proxy, expected) in [("other.test", "by proxy\n"), ("0.0.0.0", "direct\n")] {
+        let proxy = Provider::start([says("by proxy")]).await;
+        let provider = Provider::start([says("direct")]).await;
+        let folder = tempfile::tempdir().unwrap();
+        let arguments = ["chat", "--once", "hi", "--model", "m", "--base-url"];
+        let mut command = program(folder.path(), &arguments);
+        command
+            .arg(crate::support::disguised(&provider.url))
+            .env("HTTP_PROXY", &proxy.url)
+            .env("NO_PROXY", no_proxy);
+
+        let ended = run(&mut command, "").await;
+
+        assert_eq!(ended.stdout, expected, "{}", ended.stderr);
+    }
+}

@@ -1,15 +1,16 @@
 //! What bounds a run: parallel calls, turns, tokens, the length of a result, and cancellation.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::sync::Barrier;
 use toolnexus::llm::{Completion, Limit, RunResult, Status, Style, ToolCall};
 use toolnexus::testing::ScriptedModel;
-use toolnexus::{CancellationToken, Client, FnTool, ToolSpec, Toolkit, json};
+use toolnexus::{CancellationToken, Client, FnTool, ToolError, ToolSpec, Toolkit, json};
 
 use super::helpers::{call_using_15_tokens, client_of, result_texts};
-use crate::support::{assert_has, spawn, toolkit, with_timeout};
+use crate::support::{assert_has, spawn, spawn_silent, toolkit, with_timeout};
 
 /// Returns a toolkit whose tool `meet` waits until three calls of it are running. Each call then
 /// sleeps for its `seconds`, and returns that number.
@@ -160,4 +161,48 @@ async fn a_long_result_is_truncated_for_the_model_which_can_read_the_rest() {
     let results = result_texts(&run);
     assert_eq!(results[0].chars().count(), 2003);
     assert_eq!(results[1], "éend");
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_eight_calls_run_in_parallel() {
+    let started = Arc::new(AtomicUsize::new(0));
+    let counter = started.clone();
+    let hang = FnTool::new(ToolSpec::new("hang", ""), move |_, _| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        std::future::pending::<Result<(), ToolError>>()
+    });
+    let toolkit = Toolkit::default();
+    toolkit.register(hang).unwrap();
+    let model = ScriptedModel::new().calls((0..9).map(|n| ("hang", json!({ "n": n }))));
+    let client = client_of(&model).timeout(Duration::from_secs(1));
+
+    client.run("Go", &toolkit).await.unwrap();
+
+    assert_eq!(started.load(Ordering::Relaxed), 8);
+}
+
+#[tokio::test]
+async fn by_default_a_model_sees_100_000_characters_of_a_result() {
+    let dump = FnTool::new(ToolSpec::new("dump", ""), async |_, _| {
+        Ok("x".repeat(101_000))
+    });
+    let toolkit = Toolkit::default();
+    toolkit.register(dump).unwrap();
+    let model = ScriptedModel::new().call("dump", json!({})).text("ok");
+
+    client_of(&model).run("Go", &toolkit).await.unwrap();
+
+    let second_request = &model.requests()[1];
+    let sent_to_model = second_request.messages[2].results().next().unwrap();
+    let note = sent_to_model.text.trim_start_matches('x');
+    assert_has(note, &["[1000 more characters"]);
+}
+
+#[tokio::test]
+async fn by_default_a_provider_may_be_silent_for_ten_minutes() {
+    let client = Client::new(spawn_silent().await, Style::OpenAi, "m").retries(0);
+
+    let error = client.run("hi", &Toolkit::default()).await.unwrap_err();
+
+    assert_has(error, &["sent nothing for 600s"]);
 }

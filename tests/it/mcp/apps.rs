@@ -429,3 +429,42 @@ async fn the_command_line_marks_a_tool_for_views_and_shows_all_of_its_result() {
     assert_eq!(called.stdout, "{\"n\":1}\n");
     assert!(called.stderr.ends_with("Stale.\n"), "{}", called.stderr);
 }
+
+#[tokio::test]
+async fn a_tool_of_the_gateway_that_has_a_bare_name_gets_a_warning() {
+    // The fixture has a tool `add` of its own.
+    let script = remote_app(MODERN, "up").tool(json!({ "name": "add" }), text("added"));
+    let config = json!({ "mcpServers": { "up": { "url": script.start().await.url } } });
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "mcp.json", config.to_string());
+
+    let log = run(&mut program(folder.path(), &["tools"]), "")
+        .await
+        .stderr;
+
+    let is_warning = |line: &&str| line.contains("reaches another tool");
+    let warnings: Vec<_> = log.lines().filter(is_warning).collect();
+    assert_eq!(warnings.len(), 1, "{log}");
+    assert_has(warnings[0], &["WARN", "`up`", "`add`"]);
+}
+
+/// Shows an atlas.
+#[tool(ui(
+    html = "views/based.html",
+    base_uri_domains("https://atlas.example"),
+    resource_domains("https://atlas.example"),
+))]
+fn atlas() -> &'static str {
+    "an atlas"
+}
+
+#[tokio::test]
+async fn a_view_with_a_base_may_load_a_relative_url() {
+    let server = serve(mcp_and_a2a(Toolkit::builder().function(atlas))).await;
+
+    let view = view_of(&host_of(&server, MODERN).await, 0).await;
+
+    assert_has(view["text"].as_str().unwrap(), &[r#"src="atlas.js""#]);
+    let origins = &view["_meta"]["ui"]["csp"]["baseUriDomains"];
+    assert_eq!(*origins, json!(["https://atlas.example"]));
+}

@@ -2,10 +2,10 @@
 
 use fixtures::offers::note;
 use tempfile::TempDir;
-use toolnexus::{App, Approval, Filter, McpProfile, Server, Value, json};
+use toolnexus::{App, Approval, Filter, McpProfile, Server, Toolkit, Value, json};
 
 use super::client::Client;
-use super::setup::{everything, prompt};
+use super::setup::{everything, prompt, upstream};
 use crate::support::{assert_has, mcp_and_a2a, names, serve, write};
 use crate::toolkit::Meddler;
 
@@ -286,4 +286,23 @@ async fn hooks_approval_rules_and_tool_filters_leave_resources_and_prompts_alone
 
     assert_eq!(note["contents"][0]["text"], "# Note 7");
     assert!(review["messages"].is_array(), "{review}");
+}
+
+#[tokio::test]
+async fn a_gateway_lists_its_own_skills_and_not_those_of_its_servers() {
+    let (server, folder) = serve_tea_skill().await;
+    let skill = "---\nname: coffee\ndescription: Roasts.\n---\nGrind.";
+    write(folder.path(), "own/coffee/SKILL.md", skill);
+    let toolkit = Toolkit::builder()
+        .server(upstream(&server))
+        .skills(folder.path().join("own"));
+    let gateway = serve(mcp_and_a2a(toolkit)).await;
+
+    for client in Client::both(gateway.url()).await {
+        let listed = client.get("skills/list", json!({})).await;
+
+        let skills = listed["skills"].as_array().unwrap();
+        let uris: Vec<_> = skills.iter().map(|skill| &skill["uri"]).collect();
+        assert_eq!(uris, ["skill://coffee/SKILL.md"], "{client}");
+    }
 }

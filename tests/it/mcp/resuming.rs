@@ -1,6 +1,7 @@
 //! The streams of a legacy session, which outlive their connections.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{Semaphore, mpsc};
 use toolnexus::{
@@ -9,11 +10,13 @@ use toolnexus::{
 
 use super::client::Client;
 use super::requests::{
-    accept, initialize, legacy, listen_in_session, modern, next_message, post_in_session, stream,
-    text_of,
+    accept, initialize, initialize_as, legacy, listen_in_session, modern, next_message,
+    post_in_session, stream, text_of,
 };
 use super::setup::everything;
-use crate::support::{builder, http, mcp_and_a2a, serve, tokens, with_timeout};
+use crate::support::{
+    MINUTE, builder, http, mcp_and_a2a, reply, serve, skip_time, tokens, with_timeout,
+};
 
 /// The tool `pay`, which reports progress 1, waits to be let through, and reports progress 2.
 struct Payment {
@@ -284,4 +287,49 @@ async fn a_call_without_a_connection_ends_after_the_lifetime_of_a_question() {
 
     assert_eq!(payment.next_event().await, "started");
     assert_eq!(payment.next_event().await, "dropped");
+}
+
+#[tokio::test]
+async fn a_silent_call_gets_no_early_id_before_the_revision_2025_11_25() {
+    for (revision, expected) in [
+        ("2025-06-18", "application/json"),
+        ("2025-11-25", "text/event-stream"),
+    ] {
+        let (server, mut payment) = Payment::start().await;
+        let session = initialize_as(server.url(), revision, json!({})).await;
+        let call = legacy(server.url(), "tools/call", json!({ "name": "pay" }));
+        let call = call.header("mcp-session-id", &session);
+        let pay_late = async {
+            assert_eq!(payment.next_event().await, "started");
+            skip_time(Duration::from_secs(2)).await;
+            // A round trip lets the server see that the time has passed.
+            initialize(server.url(), json!({})).await;
+            payment.gate.add_permits(1);
+        };
+
+        let (response, ()) = tokio::join!(call.send(), pay_late);
+
+        let response = response.unwrap();
+        assert_eq!(response.headers()["content-type"], expected, "{revision}");
+    }
+}
+
+#[tokio::test]
+async fn a_finished_stream_can_be_resumed_for_five_minutes() {
+    let (server, payment) = Payment::start().await;
+    let session = initialize(server.url(), json!({})).await;
+    let call = legacy(server.url(), "tools/call", pay_with_progress());
+    let id = first_event_id(call.header("mcp-session-id", &session)).await;
+    let resume = async || {
+        let request = listen_in_session(server.url(), &session).header("last-event-id", &id);
+        // This reads the stream to its end.
+        reply(request).await.0
+    };
+    payment.gate.add_permits(1);
+    assert_eq!(resume().await, 200);
+
+    skip_time(4 * MINUTE).await;
+    assert_eq!(resume().await, 200);
+    skip_time(MINUTE).await;
+    assert_eq!(resume().await, 400);
 }

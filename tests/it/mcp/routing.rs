@@ -6,7 +6,9 @@ use super::client::Client;
 use super::requests::{LEGACY, modern, next_message};
 use super::scripted::{Script, ending_stream, notification, text};
 use super::setup::gateway_to;
-use crate::support::{mcp_and_a2a, reply, serve, tokens};
+use crate::support::{
+    assert_has, mcp_and_a2a, program, reply, run, serve, tokens, with_timeout, write,
+};
 
 /// A server that lists `templates`, and gives its `name` for any URI that it is asked for.
 fn serving(name: &'static str, templates: &[&str]) -> Script {
@@ -231,4 +233,68 @@ async fn a_uri_of_an_unknown_scheme_goes_to_the_only_server_with_resources() {
     let gateway = serve(mcp_and_a2a(both(Script::new(LEGACY), two).await)).await;
 
     assert_eq!(reader_of(&gateway, "c://1").await, "two");
+}
+
+#[tokio::test]
+async fn a_uri_that_two_servers_list_gets_a_warning_that_names_the_hidden_one() {
+    let one = listing("a://same", serving("one", &[])).start().await;
+    let two = listing("a://same", serving("two", &[])).start().await;
+    let config = json!({ "mcpServers": { "one": { "url": one.url }, "two": { "url": two.url } } });
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "mcp.json", config.to_string());
+
+    let log = run(&mut program(folder.path(), &["tools"]), "")
+        .await
+        .stderr;
+
+    let warning = log.lines().find(|line| line.contains("a://same"));
+    assert_has(
+        warning.expect(&log),
+        &["WARN", "offered twice", "`two` is hidden"],
+    );
+}
+
+#[tokio::test]
+async fn the_last_10_000_links_of_a_server_are_remembered() {
+    let link =
+        |id| json!({ "type": "resource_link", "uri": format!("file:///{id}"), "name": "it" });
+    let links: Value = (0..10_000).map(link).collect();
+    let one = serving("one", &["file:///{+path}"]);
+    let two = linking_to("file:///last", serving("two", &[]))
+        .tool(json!({ "name": "links" }), json!({ "content": links }));
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+    let client = Client::modern(gateway.url());
+
+    client.call("two_links").await;
+    client.call("two_link").await;
+
+    assert_eq!(reader_of(&gateway, "file:///0").await, "one");
+    assert_eq!(reader_of(&gateway, "file:///1").await, "two");
+}
+
+#[tokio::test]
+async fn a_reload_forgets_the_links_only_of_a_server_whose_entry_it_changes() {
+    let one = serving("one", &["file:///{+path}"]).start().await;
+    let two = linking_to("file:///out.pdf", serving("two", &[]));
+    let two = two.start().await;
+    let mut config =
+        json!({ "mcpServers": { "one": { "url": one.url }, "two": { "url": two.url } } });
+    let folder = tempfile::tempdir().unwrap();
+    let file = write(folder.path(), "mcp.json", config.to_string());
+    let gateway = serve(mcp_and_a2a(Toolkit::builder().config(file))).await;
+    let toolkit = gateway.service().toolkit();
+    Client::modern(gateway.url()).call("two_link").await;
+
+    for (changed, expected) in [("one", "two"), ("two", "one")] {
+        config["mcpServers"][changed]["headers"] = json!({ "x-edited": "yes" });
+        write(folder.path(), "mcp.json", config.to_string());
+        toolkit.reload().unwrap();
+        with_timeout(toolkit.ready()).await;
+
+        assert_eq!(
+            reader_of(&gateway, "file:///out.pdf").await,
+            expected,
+            "{changed}"
+        );
+    }
 }

@@ -5,7 +5,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use toolnexus::a2a::{self, StreamEvent, TaskState};
 use toolnexus::{FnTool, Message, Server, ToolError, ToolSpec, Value, json};
 
-use super::requests::{accept, call, error, modern, result, text_of};
+use super::requests::{accept, call, error, modern, next_message, result, stream, text_of};
 use super::setup::{everything, gateway_to, upstream};
 use crate::a2a::task;
 use crate::support::{assert_has, mcp_and_a2a, serve, tokens, wait_until, with_timeout};
@@ -162,4 +162,27 @@ async fn cancelling_an_a2a_task_cancels_its_upstream_task() {
     }
 
     with_timeout(cancellations.recv()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_client_that_listens_for_a_task_is_not_notified_of_its_end() {
+    let server = serve(mcp_and_a2a(everything())).await;
+    let url = server.url();
+    let id = start(url, "hang", json!({})).await;
+    let wanted = json!({ "taskIds": [id], "resourceSubscriptions": ["notes://1"] });
+    let listen = tasked(
+        url,
+        "subscriptions/listen",
+        json!({ "notifications": wanted }),
+    );
+    let mut notifications = stream(listen).await;
+    // The first message only acknowledges the subscription.
+    next_message(&mut notifications).await;
+
+    result(tasked(url, "tasks/cancel", json!({ "taskId": id }))).await;
+    reached(url, &id, "status", "cancelled").await;
+    call(url, "edit", json!({ "id": 1 })).await;
+
+    let first = next_message(&mut notifications).await;
+    assert_eq!(first["method"], "notifications/resources/updated");
 }

@@ -4,10 +4,12 @@ use futures_util::StreamExt as _;
 use toolnexus::a2a::TaskState;
 use toolnexus::{Message, Value, json};
 
-use super::gateway::{Gateway, config, end_of, merge, text};
+use super::gateway::{Gateway, Person, config, end_of, merge, text};
 use crate::a2a::task;
+use crate::mcp::modern;
 use crate::support::{
-    MOCK, assert_has, builder, http, mcp_and_a2a, spawn, tokens, wait_until, with_timeout,
+    MINUTE, MOCK, assert_has, builder, events, http, mcp_and_a2a, serve, skip_time, spawn, tokens,
+    wait_until, with_timeout,
 };
 
 /// A config in which a manager approves each call of `tools`.
@@ -503,4 +505,22 @@ async fn a_router_of_your_own_has_the_approvals_only_if_its_app_has_a_use_for_th
 
         assert_eq!(response.status(), expected);
     }
+}
+
+#[tokio::test]
+async fn a_held_call_reports_progress_every_ten_seconds() {
+    let config = by_manager(&["add"], json!({}));
+    let server = serve(mcp_and_a2a(builder().config(config))).await;
+    let params =
+        json!({ "name": "add", "arguments": one_and_two(), "_meta": { "progressToken": 7 } });
+    let call = modern(server.url(), "tools/call", params).bearer_auth("ann-token");
+    let mut messages = events(call.timeout(60 * MINUTE).send().await.unwrap());
+    with_timeout(messages.next()).await.unwrap();
+
+    skip_time(MINUTE).await;
+    Person::at(server.url(), "mike").approve_next().await;
+
+    let rest: Vec<_> = with_timeout(messages.collect()).await;
+    let is_report = |message: &&Value| message["method"] == "notifications/progress";
+    assert!(rest.iter().filter(is_report).count() >= 6, "{rest:#?}");
 }

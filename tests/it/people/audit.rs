@@ -212,3 +212,24 @@ async fn a_flood_of_refused_sign_ins_is_thinned_out_and_counted() {
         _ = async { loop { refuse().await } } => {}
     }
 }
+
+#[tokio::test]
+async fn by_default_records_are_kept_for_90_days() {
+    const DAY_IN_MICROSECONDS: u64 = 24 * 60 * 60 * 1_000_000;
+    let mut gateway = Gateway::start(stored_in(SQLITE)).await;
+    gateway.person("ann").text("whoami").await;
+    gateway.person("bob").text("whoami").await;
+    wait_until(async || query(&gateway, &[]).await.len() == 2).await;
+    gateway.crash().await;
+
+    let url = format!("sqlite:{}/tasks.db", gateway.folder.path().display());
+    for (caller, days) in [("ann", 89), ("bob", 90)] {
+        let age = days * DAY_IN_MICROSECONDS;
+        let is_theirs = format!(r#"record LIKE '%"{caller}"%'"#);
+        let sql = format!("UPDATE toolnexus_audit SET at = at - {age} WHERE {is_theirs}");
+        execute(&url, &sql).await;
+    }
+    let gateway = gateway.replica().await;
+
+    wait_until(async || query(&gateway, &[]).await == ["call ann whoami done"]).await;
+}

@@ -7,7 +7,10 @@ use super::crm::Crm;
 use super::gateway::{Gateway, KEY, Person, command, folder_with, merge, text};
 use crate::mcp::accept;
 use crate::stores::create_postgres;
-use crate::support::{assert_has, closed_port, http, run, wait_until, with_timeout};
+use crate::support::{
+    MINUTE, assert_has, builder, closed_port, http, mcp_and_a2a, run, serve, skip_time, wait_until,
+    with_timeout,
+};
 
 const SQLITE: &str = "sqlite:tasks.db";
 
@@ -482,5 +485,20 @@ async fn the_browser_returns_to_the_public_url_unless_a_shared_server_has_a_clie
 
         let callback = log_in_on(question(&asked)["url"].as_str().unwrap(), "annie").await;
         assert!(callback.starts_with(expected), "{entry}: {callback}");
+    }
+}
+
+#[tokio::test]
+async fn a_login_can_be_finished_for_ten_minutes() {
+    for (minutes, expected) in [(9, 200), (10, 400)] {
+        let crm = Crm::start().await;
+        let gateway = serve(mcp_and_a2a(builder().config(per_caller(&crm, json!({}))))).await;
+        let link = link_for(&Person::at(gateway.url(), "ann")).await;
+        let callback = log_in_on(&link, "annie").await;
+
+        skip_time(minutes * MINUTE).await;
+
+        let (status, page) = open(&callback, &browser()).await;
+        assert_eq!(status, expected, "after {minutes} minutes: {page}");
     }
 }

@@ -246,3 +246,24 @@ async fn a_question_for_a_client_that_cannot_be_asked_is_declined_by_nobody() {
         ],
     );
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn by_default_a_callers_process_stops_after_15_idle_minutes() {
+    use crate::support::{MINUTE, skip_time};
+
+    let builder = Toolkit::builder().server(mock(&[]).per_caller());
+    let toolkit = builder.build().await.unwrap();
+    let pid = async || {
+        let cx = Context::default().with_caller(Caller::named("ann"));
+        toolkit.execute_with("up_pid", json!({}), cx).await.text()
+    };
+    let first = pid().await;
+    assert!(is_running(&first), "{first}");
+
+    skip_time(14 * MINUTE).await;
+    assert_eq!(pid().await, first);
+
+    skip_time(15 * MINUTE).await;
+    wait_until(async || !is_running(&first)).await;
+}

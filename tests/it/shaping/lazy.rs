@@ -7,7 +7,8 @@ use super::lock::{locked, poison};
 use super::site::{Site, get, open, reload, seen, state, text, with};
 use crate::mcp::{call, everything, modern, text_of};
 use crate::support::{
-    MOCK, assert_has, mcp_and_a2a, names, reply, serve, suspended, tokens, wait_until,
+    MINUTE, MOCK, assert_has, mcp_and_a2a, names, reply, serve, skip_time, suspended, tokens,
+    wait_until,
 };
 
 async fn lazy_site(more: Value) -> Site {
@@ -318,4 +319,34 @@ async fn the_prompts_of_a_lazy_server_appear_under_its_prefix_once_it_has_run() 
     );
 
     assert_eq!(toolkit.prompts()[0]["name"], "crm_review");
+}
+
+#[tokio::test]
+async fn by_default_a_lazy_server_stops_after_15_idle_minutes() {
+    let site = lazy_site(json!({})).await;
+    let toolkit = site.toolkit().await;
+    seen(&toolkit, "up_put", json!({})).await;
+
+    skip_time(14 * MINUTE).await;
+    seen(&toolkit, "up_put", json!({})).await;
+    assert_eq!(site.events(), ["start", "put", "put"]);
+
+    skip_time(15 * MINUTE).await;
+    wait_until(async || state(&toolkit) == SourceState::Idle).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_a_start_may_take_30_seconds_or_the_timeout_if_that_is_longer() {
+    for (timeout, expected) in [("20s", "30s"), ("45s", "45s")] {
+        let entry = json!({ "command": [MOCK, "sleep"], "timeout": timeout });
+        let toolkit = Site::with(entry, json!({}))
+            .builder()
+            .build()
+            .await
+            .unwrap();
+
+        toolkit.ready().await;
+
+        assert_has(toolkit.status()[0].error.as_ref().unwrap(), &[expected]);
+    }
 }

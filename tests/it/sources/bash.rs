@@ -78,3 +78,14 @@ async fn a_background_process_is_killed_when_its_command_times_out() {
     assert_has(error, &["timed out after 1s"]);
     wait_until_background_process_ends(&workspace).await;
 }
+
+#[tokio::test]
+async fn by_default_a_command_times_out_after_60_seconds() {
+    let workspace = Workspace::new(&[]).await;
+    tokio::time::pause();
+
+    let arguments = json!({ "command": "sleep 30" });
+    let outcome = workspace.toolkit.execute("bash", arguments).await;
+
+    assert_has(outcome.text(), &["timed out after 60s"]);
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use toolnexus::{FnTool, Hint, HttpBody, HttpTool, ToolSpec, Toolkit, Value, json};
 
 use super::helpers::{error_of, output_of, request_of, spawn_echo_server};
-use crate::support::{assert_has, closed_port, write};
+use crate::support::{assert_has, closed_port, spawn_silent, write};
 
 /// The name of the one tool in each test.
 const TOOL: &str = "t";
@@ -278,4 +278,15 @@ async fn the_body_of_an_error_is_cut_at_10_000_characters() {
     let error = error_of(&toolkit_of(tool).await, TOOL, arguments).await;
 
     assert!((10_000..10_200).contains(&error.len()), "{}", error.len());
+}
+
+#[tokio::test]
+async fn by_default_a_request_times_out_after_30_seconds() {
+    let url = spawn_silent().await;
+    let config = json!({ "toolnexus": { "http": { TOOL: { "url": url } } } });
+    let toolkit = Toolkit::builder().config(config).build().await.unwrap();
+
+    let outcome = toolkit.execute(TOOL, json!({})).await;
+
+    assert_has(outcome.text(), &["30s"]);
 }

@@ -4,7 +4,7 @@ use axum::routing::get;
 use toolnexus::{Filter, OpenApi, Toolkit, Value, json};
 
 use super::helpers::{request_of, spawn_echo_server};
-use crate::support::{assert_has, names, spawn, write};
+use crate::support::{assert_has, names, spawn, spawn_silent, write};
 
 /// Returns a document with `paths`, and with components that the paths can refer to.
 pub(super) fn document_with(paths: Value) -> Value {
@@ -268,4 +268,18 @@ paths:
 
         assert_eq!(request["line"], "GET /v1/a?p=1");
     }
+}
+
+#[tokio::test]
+async fn by_default_an_operation_times_out_after_30_seconds() {
+    let folder = tempfile::tempdir().unwrap();
+    let document = document_with(json!({ "/a": { "get": { "operationId": "a" } } }));
+    let file = write(folder.path(), "api.json", document.to_string());
+    let api = json!({ "document": file, "baseUrl": spawn_silent().await });
+    let config = json!({ "toolnexus": { "openapi": { "x": api } } });
+    let toolkit = Toolkit::builder().config(config).build().await.unwrap();
+
+    let outcome = toolkit.execute("x_a", json!({})).await;
+
+    assert_has(outcome.text(), &["30s"]);
 }

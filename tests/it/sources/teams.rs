@@ -288,3 +288,13 @@ async fn a_call_of_a_member_needs_a_task() {
 
     assert_has(error, &["missing argument `task`"]);
 }
+
+#[tokio::test]
+async fn by_default_there_are_three_levels_of_delegation() {
+    let toolkit = toolkit_of([Agent::new("again").tools_named(["again"])]);
+    let client = client_with_many_turns();
+
+    let run = with_timeout(client.run("go", &toolkit)).await.unwrap();
+
+    assert_stopped_after(&run, Limit::Depth, 4);
+}

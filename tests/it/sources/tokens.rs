@@ -13,7 +13,7 @@ use toolnexus::{ClientCredentials, OpenApi, Toolkit, Value, json};
 use super::helpers::{error_of, output_of};
 use super::openapi::document_with;
 use super::replies::{call, tool_at};
-use crate::support::{assert_has, closed_port, spawn};
+use crate::support::{assert_has, closed_port, skip_time, spawn};
 
 const SECRET: &str = "p&ss:word";
 /// The client `me` and its [`SECRET`], form-encoded and then in base64.
@@ -146,21 +146,15 @@ async fn concurrent_calls_share_one_fetch_and_one_renewal() {
 
 #[tokio::test]
 async fn a_token_is_renewed_shortly_before_it_expires() {
-    async fn pass(seconds: u64) {
-        tokio::time::pause();
-        tokio::time::advance(Duration::from_secs(seconds)).await;
-        tokio::time::resume();
-    }
-
     for expires_in in [json!(3600), json!("3600")] {
         let issuer = Issuer::default();
         issuer.data().expires_in = expires_in;
         let toolkit = issuer.toolkit().await;
         assert_eq!(token_of(&toolkit, "x_a").await, "1");
 
-        pass(3400).await;
+        skip_time(Duration::from_secs(3400)).await;
         assert_eq!(token_of(&toolkit, "x_a").await, "1");
-        pass(150).await;
+        skip_time(Duration::from_secs(150)).await;
         assert_eq!(token_of(&toolkit, "x_a").await, "2");
     }
 }

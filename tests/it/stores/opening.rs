@@ -155,3 +155,34 @@ async fn the_path_of_a_store_in_a_config_starts_from_the_configs_folder() {
     assert!(folder.path().join("etc/tasks.db").exists());
     assert!(!folder.path().join("tasks.db").exists());
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_task_whose_webhook_is_owed_a_delivery_is_kept_for_another_week() {
+    const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+    let cluster = Cluster::new(SQLITE, json!({ "storeRetentionMs": 500 })).await;
+    cluster.set_webhook_down(true);
+    let replica = cluster.start_replica().await;
+    let clerk = replica.agent("clerk").await;
+    let options = toolnexus::a2a::SendOptions::new().webhook(cluster.webhook.clone());
+    let owing = task(clerk.send_with("one", options).await).id;
+    let age_by_days = async |days: u64| {
+        let sql = format!(
+            "UPDATE toolnexus_tasks SET changed_at = changed_at - {}",
+            days * DAY_MS
+        );
+        execute(&sqlite_url(cluster.folder.path()), &sql).await;
+    };
+    let is_deleted = async |id: &str| {
+        let found = clerk.task(id).await;
+        found.is_err_and(|error| error.code() == Some(TASK_NOT_FOUND))
+    };
+
+    age_by_days(6).await;
+    let younger = task(clerk.send("two").await).id;
+    wait_until(async || is_deleted(&younger).await).await;
+    assert!(!is_deleted(&owing).await);
+
+    age_by_days(1).await;
+    wait_until(async || is_deleted(&owing).await).await;
+}

@@ -31,7 +31,7 @@ impl Delivery {
 }
 
 pub(crate) struct Receiver {
-    url: String,
+    pub(crate) url: String,
     deliveries: mpsc::UnboundedReceiver<Delivery>,
 }
 

@@ -3,12 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use axum::routing::{get, post};
+use axum::{Json, Router};
 use futures_util::TryStreamExt as _;
-use toolnexus::a2a::{ListOptions, SendOptions, StreamEvent, TaskState};
-use toolnexus::{A2aProfile, App, Limits, Message, Part, Peer, Reply, TaskContext, Toolkit, json};
+use toolnexus::a2a::{Client, ListOptions, SendOptions, StreamEvent, TaskState};
+use toolnexus::{
+    A2aProfile, App, CancellationToken, Limits, Message, Part, Peer, Reply, TaskContext, Toolkit,
+    Value, json,
+};
 
 use super::{PATH, gateway, gateway_app, wait_for_state};
 use crate::a2a::common::agents::{self, Worker, serve_agents, start_paused_task, token_is_name};
+use crate::a2a::common::card_host::WELL_KNOWN;
 use crate::a2a::common::client::{
     ALL_PROTOCOLS, STANDARD_PROTOCOLS, connect, error_code, peer, plain_message, task,
 };
@@ -17,7 +23,9 @@ use crate::a2a::common::events::{Event, outline};
 use crate::a2a::common::mock_peer::{Changing, peer_with_task, task_saying};
 use crate::a2a::common::receiver::Receiver;
 use crate::a2a::modes::{assert_metadata_arrives, citer, connect_as, referring_to, tagger};
-use crate::support::{assert_has, serve, wait_until, with_timeout};
+use crate::support::{
+    Log, assert_has, listening, program, serve, spawn, wait_until, with_timeout, write,
+};
 
 #[tokio::test]
 async fn a_caller_in_any_dialect_reaches_a_peer_in_any_dialect() {
@@ -295,4 +303,38 @@ async fn a_peer_that_streams_without_end_is_cut_off_and_cancelled() {
     let far = connect_as(far.url(), "").await;
     let id = &far.tasks(ListOptions::new()).await.unwrap().tasks[0].id;
     wait_for_state(&far, id, TaskState::Canceled).await;
+}
+
+#[tokio::test]
+async fn a_task_is_cancelled_with_a_warning_if_the_peer_does_not_cancel_within_three_seconds() {
+    let polled = CancellationToken::new();
+    let on_poll = polled.clone();
+    let ignore_cancellation = async move |Json(request): Json<Value>| {
+        if request["method"] == "tasks/cancel" {
+            std::future::pending::<()>().await;
+        }
+        if request["method"] == "tasks/get" {
+            on_poll.cancel();
+        }
+        Json(json!({ "jsonrpc": "2.0", "id": request["id"], "result": task_saying("working", "") }))
+    };
+    let card = json!({ "name": "far", "url": "/rpc", "protocolVersion": "0.3.0" });
+    let far = Router::new()
+        .route(WELL_KNOWN, get(Json(card)))
+        .route("/rpc", post(ignore_cancellation));
+    let config = json!({ "agents": { "far": { "card": spawn(far).await, "serve": true } } });
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "mcp.json", config.to_string());
+    let (_gateway, url, lines) = listening(&mut program(folder.path(), &[])).await;
+    let log = Log::of(lines);
+    let client = Client::connect(format!("{url}{PATH}")).await.unwrap();
+    let at_once = SendOptions::new().return_immediately();
+    let id = task(client.send_with("hi", at_once).await).id;
+    with_timeout(polled.cancelled()).await;
+
+    let cancelled = with_timeout(client.cancel(&id)).await.unwrap();
+
+    assert_eq!(cancelled.state(), TaskState::Canceled);
+    log.wait_for(&["WARN", &id, "was not cancelled", "within 3s"])
+        .await;
 }

@@ -1,7 +1,7 @@
 //! The questions of a served peer.
 
 use toolnexus::a2a::{Client, ListOptions, TaskState};
-use toolnexus::{Approval, ApprovalRule, Message, Peer, SqlStore, Toolkit, Value, json};
+use toolnexus::{Approval, ApprovalRule, Message, Peer, SqlStore, Toolkit, Value, json, testing};
 
 use super::{PATH, gateway, gateway_app, wait_for_state};
 use crate::a2a::common::agents::{self, serve_agents, token_is_name};
@@ -11,7 +11,7 @@ use crate::a2a::common::mock_peer::{
     Changing, MockPeer, peer_with_task, task_in_state, task_saying, v03_card,
 };
 use crate::a2a::modes::connect_as;
-use crate::support::{assert_has, mcp_and_a2a, serve, wait_until};
+use crate::support::{MINUTE, assert_has, builder, mcp_and_a2a, serve, wait_until};
 
 #[tokio::test]
 async fn questions_and_their_answers_pass_through_in_any_dialect() {
@@ -184,4 +184,29 @@ async fn a_served_peer_may_not_ask_for_the_callers_model() {
 
     assert_has(task.status.text(), &["which a peer may not"]);
     assert_eq!(far.methods(), ["message/send", "tasks/cancel"]);
+}
+
+#[tokio::test]
+async fn a_peer_that_waits_long_for_an_authorization_is_still_polled_each_minute() {
+    let rule = ApprovalRule::tools(["whoami"]).by_caller("boss");
+    let app = mcp_and_a2a(builder().approval(Approval::rule(rule)));
+    let far = app.authenticate(token_is_name).build().await.unwrap();
+    let bridge = testing::peer(&far, "/a2a/tools").header("Authorization", "Bearer gateway");
+    let at_peer = Client::connect(bridge.clone()).await.unwrap();
+    let app = move || gateway_app(bridge.clone());
+    let mut gateway = testing::Simulation::start(app).await.unwrap();
+    let call = Message::user(json!({ "tool": "whoami" }));
+    let waiting = gateway.send("far", call).await.unwrap();
+    assert_eq!(waiting.state(), TaskState::AuthRequired);
+    gateway.advance(60 * MINUTE).await.unwrap();
+
+    let remote = &at_peer.tasks(ListOptions::new()).await.unwrap().tasks[0];
+    let approval = remote.question().unwrap().approve();
+    let boss = toolnexus::Caller::named("boss");
+    far.answer(&remote.id, approval, &boss).await.unwrap();
+    wait_for_state(&at_peer, &remote.id, TaskState::Completed).await;
+    gateway.advance(MINUTE).await.unwrap();
+
+    let ended = gateway.task(&waiting.id).await.unwrap();
+    assert_eq!(ended.state(), TaskState::Completed);
 }

@@ -222,3 +222,25 @@ async fn the_logged_cause_of_a_failure_is_cut() {
     let logged = line.expect(&ended.stderr).matches('x').count();
     assert!((3900..=4000).contains(&logged), "{logged}");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn chat_once_shows_the_text_before_a_call_on_a_terminal_and_not_in_a_pipe() {
+    use crate::llm::provider::whole;
+    use crate::support::program_on_terminal;
+
+    let call = json!({ "id": "c", "function": { "name": "whoami", "arguments": "{}" } });
+    let message = json!({ "content": "Let me see.", "tool_calls": [call] });
+    let first =
+        whole(json!({ "choices": [{ "message": message, "finish_reason": "tool_calls" }] }));
+    let provider = Provider::start([first.clone(), says("Done."), first, says("Done.")]).await;
+    let line = format!("chat --once hi --model m --base-url {}", provider.url);
+    let arguments: Vec<_> = line.split(' ').collect();
+    let folder = tempfile::tempdir().unwrap();
+
+    let on_terminal = run(&mut program_on_terminal(folder.path(), &line), "").await;
+    let in_pipe = run(&mut program(folder.path(), &arguments), "").await;
+
+    assert_has(on_terminal.stdout, &["Let me see.", "Done."]);
+    assert_eq!(in_pipe.stdout, "Done.\n");
+}

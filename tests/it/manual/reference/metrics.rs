@@ -106,3 +106,19 @@ async fn the_log_says_that_the_default_config_is_loaded() {
 
     assert_has(ended.stderr, &["loading ./mcp.json"]);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_log_on_a_terminal_has_colours_unless_no_color_is_set() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = crate::support::program_on_terminal(folder.path(), "call refuse");
+
+    let by_default = run(command.env_remove("NO_COLOR"), "").await.stdout;
+    let plain = run(command.env("NO_COLOR", "1"), "").await.stdout;
+
+    assert_has(by_default, &["WARN", "\x1b["]);
+    assert!(
+        plain.contains("WARN") && !plain.contains('\x1b'),
+        "{plain:?}"
+    );
+}

@@ -5,6 +5,7 @@ mod behaviour;
 mod command_line;
 mod config;
 mod limits;
+mod merging;
 mod metrics;
 pub(crate) mod page;
 mod routes;
