@@ -21,7 +21,7 @@
  * @property {string} version
  * @property {string | null} caller
  * @property {boolean} operator
- * @property {number} generation It changes whenever the tools do.
+ * @property {string} generation It changes whenever the tools do.
  * @property {number} faults The sources that are down, and the mistakes in the config.
  * @property {boolean} approvals Whether the program has the routes `/approvals`.
  * @property {number} requestBytes
@@ -36,7 +36,7 @@ const TOKEN = `toolnexus token ${ROOT}`;
 const READ_TIMEOUT_MS = 30_000;
 
 /** @type {Overview} */
-export const overview = { name: "", version: "", caller: null, operator: false, generation: -1, faults: 0, approvals: false, requestBytes: 0, agents: [] };
+export const overview = { name: "", version: "", caller: null, operator: false, generation: "", faults: 0, approvals: false, requestBytes: 0, agents: [] };
 
 /** It lasts as long as the tab. It is no cookie, so the browser never sends it by itself. */
 export const token = {
@@ -58,6 +58,9 @@ export class Refusal extends Error {
     this.status = status;
   }
 }
+
+/** @type {(error: unknown) => boolean} Whether the same request may well succeed a little later. */
+export const isTransient = (error) => error instanceof Unreachable || (error instanceof Refusal && [429, 502, 503, 504].includes(error.status));
 
 /**
  * JSON, with each integer that a float would round kept as it is written.
@@ -83,11 +86,22 @@ const escaped = (character) => character.replace(/[^]/g, (unit) => `\\u${unit.ch
  */
 export const pretty = (value, indent = 2) => JSON.stringify(value ?? null, null, indent).replace(INVISIBLE, escaped);
 
+/** Control characters other than a tab and a line end. A lone carriage return ends a comment, but starts no new line here. */
+const CONTROLS = /[^\P{Cc}\t\n\r]|\r(?!\n)/gu;
+/** The invisible characters that emoji and some scripts are written with. */
+const JOINERS = ["\u200c", "\u200d", "\ufe0f"];
+
 /**
- * A text in which no character reverses the order of the others.
+ * Code in which nothing can hide.
+ * @type {(code: string) => string}
+ */
+export const visibleCode = (code) => code.replace(CONTROLS, escaped).replace(INVISIBLE, escaped);
+
+/**
+ * The same for prose, which keeps the joiners.
  * @type {(text: string) => string}
  */
-export const inOrder = (text) => text.replace(/[\u202a-\u202e\u2066-\u2069]/g, escaped);
+export const visibleText = (text) => text.replace(CONTROLS, escaped).replace(INVISIBLE, (character) => (JOINERS.includes(character) ? character : escaped(character)));
 
 /**
  * @param {string} path

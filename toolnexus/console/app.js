@@ -1,12 +1,12 @@
 // The frame around the views: signing in, navigation, and keeping the overview fresh.
 
-import { ROOT, Refusal, ask, overview, token } from "./api.js";
+import { ROOT, Refusal, Unreachable, ask, overview, token } from "./api.js";
 import { failure, fill, h, poll } from "./dom.js";
 import { agents } from "./views/agents.js";
 import { audit } from "./views/audit.js";
 import { calls } from "./views/calls.js";
 import { chat } from "./views/chat.js";
-import { countWaiting, inbox } from "./views/inbox.js";
+import { inbox, keepCount } from "./views/inbox.js";
 import { servers } from "./views/servers.js";
 import { skills } from "./views/skills.js";
 import { tasks } from "./views/tasks.js";
@@ -90,14 +90,14 @@ function frame() {
       Object.assign(overview, await ask("overview"));
     } catch (error) {
       // As a plain error, which `poll` does not keep to itself.
-      if (!(error instanceof Refusal && error.status === 401)) throw new Error(/** @type {Error} */ (error).message, { cause: error });
+      if (error instanceof Unreachable) throw new Error(error.message, { cause: error });
+      if (!(error instanceof Refusal && error.status === 401)) throw error;
       leaving.abort();
       return signIn(error);
     }
     fill(down, overview.faults || "");
-    // The inbox itself says so if the store is down.
-    fill(waiting, await countWaiting().catch(() => ""));
   };
+  keepCount(waiting, leaving.signal);
   const brand = h("div", "brand", logo(), h("div", "", h("strong", "", overview.name), h("small", "muted", overview.version)));
   const who = overview.caller && h("small", "muted", overview.caller, overview.operator && " (operator)");
   const signOut = token.get() && h("button", { class: "quiet", onclick: () => restartWith("") }, "Sign out");

@@ -1,6 +1,6 @@
 // Results and messages: MCP's content blocks, and A2A's parts.
 
-import { inOrder, pretty } from "./api.js";
+import { pretty, visibleCode } from "./api.js";
 import { h, outside } from "./dom.js";
 import { markdown } from "./markdown.js";
 
@@ -47,7 +47,7 @@ export function result({ content: blocks = [], structuredContent }) {
  */
 export function argumentsOf(tool, given) {
   if (tool === "run_code" && typeof given?.code === "string" && Object.keys(given).length === 1) {
-    return h("pre", { class: "script", tabindex: 0 }, inOrder(given.code));
+    return h("pre", { class: "script", tabindex: 0 }, visibleCode(given.code));
   }
   return json(given ?? {});
 }

@@ -68,6 +68,8 @@ function screen(event) {
 
 const checkAll = () => /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll(GUARDED)).forEach(hasSettled);
 
+// A held Enter would press whatever gets the focus next, and again and again.
+addEventListener("keydown", (event) => event.key === "Enter" && event.repeat && !(event.target instanceof HTMLTextAreaElement) && event.preventDefault(), { capture: true });
 addEventListener("click", screen, { capture: true });
 document.addEventListener("visibilitychange", unsettle);
 new MutationObserver(checkAll).observe(document.body, { childList: true, subtree: true });

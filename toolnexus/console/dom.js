@@ -1,6 +1,6 @@
 // The pieces that every view is made of. Text only ever becomes a text node.
 
-import { Unreachable } from "./api.js";
+import { Refusal, Unreachable } from "./api.js";
 
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[]} Child */
@@ -195,6 +195,12 @@ export function list(parent, render, none) {
   };
 }
 
+/** A slow read is followed by a pause this many times as long, so that an open page costs its program little. */
+const PAUSE_FACTOR = 4;
+const MAX_PAUSE_MS = 15_000;
+/** How often in a row a read may meet the rate limit before the page says so. */
+const QUIET_REFUSALS = 4;
+
 /**
  * Runs `read` now, and again and again while the page is in sight. Two reads never overlap.
  * @param {AbortSignal} signal
@@ -205,24 +211,30 @@ export function list(parent, render, none) {
 export function poll(signal, everyMs, read) {
   const problem = h("div", "problem");
   let [isWanted, wake] = [false, () => {}];
+  let refusals = 0;
   const attempt = async () => {
+    const started = performance.now();
     try {
       const result = document.hidden || (await read());
       fill(problem);
-      return result;
+      refusals = 0;
+      return result === false || typeof result === "number" ? result : Math.max(everyMs, Math.min(PAUSE_FACTOR * (performance.now() - started), MAX_PAUSE_MS));
     } catch (error) {
-      // The frame says so once for the whole page.
-      if (error instanceof Unreachable) return;
+      const isLimited = error instanceof Refusal && error.status === 429;
+      // The frame says once for the whole page that the program does not answer.
+      const isQuiet = error instanceof Unreachable || (isLimited && ++refusals <= QUIET_REFUSALS);
       const told = failure(error);
-      if (told.textContent !== problem.textContent) fill(problem, told);
+      if (!isQuiet && told.textContent !== problem.textContent) fill(problem, told);
+      // By chance, so that the reads which were refused together do not return together.
+      return isLimited ? Math.random() * Math.min(1000 * 2 ** refusals, MAX_PAUSE_MS) : everyMs;
     }
   };
   const run = async () => {
-    for (let result; !signal.aborted && (result = await attempt()) !== false; isWanted = false) {
+    for (let pause; !signal.aborted && (pause = await attempt()) !== false; isWanted = false) {
       if (isWanted) continue;
       await new Promise((resolve) => {
         wake = () => resolve(undefined);
-        setTimeout(wake, typeof result === "number" ? result : everyMs);
+        setTimeout(wake, Number(pause));
       });
     }
   };

@@ -26,7 +26,9 @@ function plain(schema, root, steps = MAX_DEPTH) {
     return { ...rest, enum: choices.flat(), enumNames };
   }
   const types = [rest.type ?? (rest.properties && "object")].flat().filter((type) => type !== "null");
-  return { ...rest, type: types.length === 1 && !alternatives.length ? types[0] : undefined };
+  // Alternatives that only say which members are required leave the fields as they are.
+  const isOneShape = alternatives.every((other) => rest.properties && Object.keys(other ?? {}).join() === "required");
+  return { ...rest, type: types.length === 1 && isOneShape ? types[0] : undefined };
 }
 
 /** @type {(schema: Json, place: Place) => HTMLElement[]} */
@@ -170,3 +172,12 @@ export function fieldsOf(root, value) {
  * @type {(root: Json, value: Json) => string[]}
  */
 export const missing = (root, value) => [plain(root, root).required ?? []].flat().filter((name) => value?.[name] === undefined || value[name] === "");
+
+/**
+ * The defaults of a schema's members.
+ * @type {(root: Json) => Json}
+ */
+export function defaultsOf(root) {
+  const members = Object.entries(plain(root, root).properties ?? {});
+  return members.length ? Object.fromEntries(members.map(([name, member]) => [name, plain(member, root).default ?? undefined])) : undefined;
+}

@@ -20,10 +20,10 @@ function holds(shown, typed) {
  * @param {Json} schema
  * @param {string} verb On the button that sends it.
  * @param {(value: Json) => Promise<unknown>} submit
- * @param {...HTMLElement} buttons
+ * @param {{ start?: Json, button?: HTMLElement }} [options] What its fields start with, and a further button.
  */
-export function form(schema, verb, submit, ...buttons) {
-  let fields = fieldsOf(schema);
+export function form(schema, verb, submit, { start, button } = {}) {
+  let fields = fieldsOf(schema, start);
   const raw = h("textarea", { class: "code", rows: 6, spellcheck: "false", "aria-label": "JSON" });
   const [body, problem, send] = [h("div", "", fields.element), h("div"), h("button", "primary", verb)];
   const read = () => (raw.isConnected ? readJson(raw.value, "JSON") : fields.read());
@@ -59,5 +59,5 @@ export function form(schema, verb, submit, ...buttons) {
     send.ariaBusy = null;
   };
   // The buttons come before a failure, which must not move them.
-  return h("form", { onsubmit }, body, h("div", "row buttons", send, buttons, toggle), problem);
+  return h("form", { onsubmit }, body, h("div", "row buttons", send, button, toggle), problem);
 }

@@ -1,6 +1,6 @@
 // The entries of a task's journal: its steps and calls with their results, timers, signals, undos and decisions.
 
-import { pretty } from "./api.js";
+import { pretty, visibleCode, visibleText } from "./api.js";
 import { argumentsOf, json, result, text } from "./content.js";
 import { badge, clock, counted, duration, failure, fill, h } from "./dom.js";
 
@@ -92,7 +92,7 @@ class Operation {
     if (!this.details.open) return;
 
     /** @param {Json} shown A text is the start of arguments that the journal does not keep whole. */
-    const showArguments = (shown) => (typeof shown === "string" ? h("pre", { tabindex: 0 }, shown) : argumentsOf(this.name, shown));
+    const showArguments = (shown) => (typeof shown === "string" ? h("pre", { tabindex: 0 }, visibleCode(shown)) : argumentsOf(this.name, shown));
     const before = this.given ? [h("h3", "", this.isScript ? "Code" : "Arguments"), ...reveal(this.given, showArguments)] : [];
     const after = this.result ? [h("h3", "", "Result"), ...reveal(this.result, ending)] : [];
     fill(this.body, before, after);
@@ -161,7 +161,7 @@ export class Journal {
 export function decision({ answer: { id, ok, data, reason }, by, at }, journal, caller) {
   const verb = !ok ? "declined" : data === undefined ? "approved" : "answered";
   const prompt = journal.prompts.get(id);
-  const body = [prompt && text(prompt), data !== undefined && json(data), reason && h("p", "muted", `Reason: ${reason}`)].filter(Boolean);
+  const body = [prompt && text(visibleText(prompt)), data !== undefined && json(data), reason && h("p", "muted", `Reason: ${reason}`)].filter(Boolean);
   const outcome = `${verb[0].toUpperCase()}${verb.slice(1)} by ${by ?? caller}`;
   return { outcome, element: line(at, [badge(verb), `by ${by ?? caller}`], body) };
 }

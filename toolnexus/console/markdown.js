@@ -1,6 +1,6 @@
 // Shows Markdown. The program parses it into a list of elements and texts, so no string ever becomes markup here.
 
-import { ask } from "./api.js";
+import { ask, isTransient } from "./api.js";
 import { fill, h, isWebPage, linkOut } from "./dom.js";
 
 /** @import { Json } from "./api.js" */
@@ -9,7 +9,7 @@ import { fill, h, isWebPage, linkOut } from "./dom.js";
 const MAX_CHARACTERS = 80_000;
 /** Deeper elements are left out, and their text is kept. */
 const MAX_DEPTH = 24;
-const PAUSE_MS = 100;
+const [PAUSE_MS, RETRY_MS] = [100, 2000];
 const TAGS = ["p", "h4", "blockquote", "pre", "ul", "ol", "li", "table", "thead", "tr", "td", "em", "strong", "del", "code", "hr"];
 
 /** @type {Map<HTMLElement, string>} The texts that have changed since they were last parsed. */
@@ -54,13 +54,14 @@ function nextBatch() {
 async function parseChanged() {
   for (isParsing = true; changed.size; ) {
     const batch = nextBatch();
-    const parsed = await ask("markdown", { texts: batch.map(({ source }) => source) }).catch(() => []);
+    const parsed = await ask("markdown", { texts: batch.map(({ source }) => source) }).catch((error) => (isTransient(error) ? undefined : []));
     batch.forEach(({ element, source }, at) => {
       if (element.dataset.long) return;
-      if (parsed[at]) build(element, parsed[at]);
-      else showAsWritten(element, source);
+      if (parsed?.[at]) return build(element, parsed[at]);
+      showAsWritten(element, source);
+      if (!parsed && element.isConnected && !changed.has(element)) changed.set(element, source);
     });
-    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+    await new Promise((resolve) => setTimeout(resolve, parsed ? PAUSE_MS : RETRY_MS));
   }
   isParsing = false;
 }

@@ -61,8 +61,8 @@ export function appView(tool, allTools, ended, signal) {
   const callTool = async ({ name, arguments: given = {} }) => {
     const { definition } = findTool(tool, allTools(), name);
     const shown = questions.appendChild(h("div"));
-    /** @param {Json} asked */
-    const ask = (asked) => new Promise((respond) => fill(shown, ofCall(asked, { tool: definition.name, arguments: given }, respond).element));
+    /** @type {Parameters<typeof call>[3]} */
+    const ask = (asked, respond) => fill(shown, ofCall(asked, { tool: definition.name, arguments: given }, respond).element);
     try {
       const round = await call(definition, given, signal, ask);
       return round.resultType === "task" ? await resultOf(round.taskId, shown, signal) : round;

@@ -1,6 +1,6 @@
 // Calls of tools and reads of resources, as an MCP client makes them.
 
-import { ROOT, parse, send, token } from "./api.js";
+import { ROOT, isTransient, parse, send, token } from "./api.js";
 
 /** @import { Json } from "./api.js" */
 
@@ -64,7 +64,8 @@ export const readResource = (uri, signal) => exchange("resources/read", { uri },
  * @param {Json} tool Its definition.
  * @param {Json} given The arguments.
  * @param {AbortSignal} signal
- * @param {(params: Json) => Promise<Json>} ask Shows an elicitation, and gives the response to it.
+ * @param {(params: Json, respond: (response: Json) => Promise<void>) => void} ask Shows an elicitation. If `respond`
+ *   fails, the question is still open.
  * @returns {Promise<Json>}
  */
 export async function call(tool, given, signal, ask) {
@@ -72,35 +73,41 @@ export async function call(tool, given, signal, ask) {
   /** @type {(round: Json, response: Json) => Json} The parameters that answer the first question of a round. */
   const answering = ({ requestState, inputRequests }, response) => ({ ...params, requestState, inputResponses: { [Object.keys(inputRequests)[0]]: response } });
 
-  /** @param {Json} round */
-  const leave = async (round) => {
+  /** @param {Json} round @param {string} action */
+  const leave = async (round, action) => {
     // Nobody sees the questions that follow, so those are dismissed, and not declined.
     for (let count = 0; round.resultType === "input_required" && count <= MAX_DISMISSALS; count++) {
-      const answer = answering(round, { action: count ? "cancel" : "decline" });
+      const answer = answering(round, { action: count ? "cancel" : action });
       round = await exchange("tools/call", answer, headers, { keepalive: JSON.stringify(answer).length < MAX_KEEPALIVE_CHARACTERS });
     }
   };
 
-  /** @type {(round: Json) => Promise<Json>} */
-  const respond = (round) =>
+  /** @type {(round: Json) => Promise<Json>} Gives the round that follows a question. */
+  const next = (round) =>
     new Promise((resolve, reject) => {
-      const onLeave = () => {
+      /** @param {string} action */
+      const giveUp = (action) => {
         // There is nobody left to tell of a failure, and the question then expires.
-        leave(round).catch(() => {});
+        leave(round, action).catch(() => {});
         reject(new Error("Stopped."));
       };
-      if (signal.aborted) return onLeave();
+      if (signal.aborted) return giveUp("cancel");
+      const onLeave = () => giveUp("decline");
       signal.addEventListener("abort", onLeave);
-      ask(Object.values(round.inputRequests)[0].params).then((response) => {
+      ask(Object.values(round.inputRequests)[0].params, async (response) => {
         signal.removeEventListener("abort", onLeave);
-        resolve(response);
-      }, reject);
+        try {
+          resolve(await exchange("tools/call", answering(round, response), headers, { signal }));
+        } catch (error) {
+          if (!isTransient(error)) return reject(error);
+          signal.addEventListener("abort", onLeave);
+          throw error;
+        }
+      });
     });
 
   let round = await exchange("tools/call", params, headers, { signal });
-  while (round.resultType === "input_required") {
-    round = await exchange("tools/call", answering(round, await respond(round)), headers, { signal });
-  }
+  while (round.resultType === "input_required") round = await next(round);
   return round;
 }
 

@@ -1,10 +1,10 @@
 // A question for a person, with the means to answer it.
 
-import { Refusal, inOrder } from "./api.js";
+import { Refusal, visibleText } from "./api.js";
 import { argumentsOf, json, text } from "./content.js";
 import { guard } from "./decision.js";
 import { action, clock, facts, fill, h, nameOf, outside } from "./dom.js";
-import { missing } from "./fields.js";
+import { defaultsOf, missing } from "./fields.js";
 import { form } from "./form.js";
 
 /** @import { Json, Scope } from "./api.js" */
@@ -31,8 +31,9 @@ export class Question {
   isOpen = true;
   isSending = false;
   shownAt = performance.now();
+  answeredAt = -Infinity;
 
-  /** @param {Asked} asked @param {(answer: Answer) => Promise<unknown>} send */
+  /** @param {Asked} asked @param {(answer: Answer) => Promise<unknown>} send It may give the outcome to show. */
   constructor(asked, send) {
     const { prompt, url, schema, call, details, requester, createdAt, expiresAt, takesReason } = asked;
     this.schema = schema;
@@ -42,7 +43,8 @@ export class Question {
     // It stands outside the form, where Enter would approve.
     this.reason = h("input", { "aria-label": "Reason for declining", placeholder: "Reason for declining (optional)", maxlength: 2000 });
     const decline = action("Decline", () => this.answer({ ok: false, reason: this.reason.value.trim() || undefined }));
-    this.form = form(schema ?? NOTHING, this.verbs[0], (value) => this.accept(value), decline);
+    // Whoever asks may not apply its own defaults, so they are sent.
+    this.form = form(schema ?? NOTHING, this.verbs[0], (value) => this.accept(value), { start: defaultsOf(schema), button: decline });
     /** @type {NodeListOf<HTMLElement>} */ (this.form.querySelectorAll(".buttons button:not(.quiet)")).forEach(guard);
 
     const about = facts({
@@ -55,7 +57,7 @@ export class Question {
     const more = details && h("details", "", h("summary", "", "Details"), json(details));
     // An approval is about its arguments, and for any other question they are only the background.
     const shown = schema && given ? h("details", "", h("summary", "", "Arguments"), given) : given;
-    const held = [text(inOrder(prompt)), url && outside(url), about, shown, more, takesReason && this.reason, this.form];
+    const held = [text(visibleText(prompt)), url && outside(url), about, shown, more, takesReason && this.reason, this.form];
     this.element = h("div", { class: "question", role: "group", "aria-label": schema ? "Question" : "Approval" }, held);
   }
 
@@ -69,10 +71,10 @@ export class Question {
   /** @param {Answer} answer */
   async answer(answer) {
     if (!this.isOpen || this.isSending) return;
-    this.isSending = true;
+    [this.isSending, this.answeredAt] = [true, performance.now()];
     try {
-      await this.send(answer);
-      this.close(answer.ok ? this.verbs[1] : "Declined", true);
+      const outcome = await this.send(answer);
+      this.close(typeof outcome === "string" ? outcome : answer.ok ? this.verbs[1] : "Declined");
     } catch (error) {
       if (!(error instanceof Refusal && TOO_LATE.includes(error.status))) throw error;
       this.close(`Not counted: ${error.message}`, true);
@@ -104,9 +106,13 @@ export class Question {
  * What a task waits for.
  * @param {Scope} scope
  * @param {Json} found What the operation `question` gives.
- * @param {(answer: Json) => Promise<unknown>} send It takes an answer that names its question.
+ * @param {(answer: Json) => Promise<unknown>} send It takes an answer that names its question, or plain text.
  */
-export function ofTask(scope, { request, call, at }, send) {
+export function ofTask(scope, { request, call, at, text: words }, send) {
+  // A served peer that asks in plain text may understand nothing else.
+  if (typeof words === "string") {
+    return new Question({ prompt: words, schema: { type: "string" }, requester: nameOf(scope.caller), createdAt: at }, ({ ok, value }) => send(ok ? value : "no"));
+  }
   const { id, kind, prompt, url, data, expiresAt } = request;
   const wantsValue = kind !== "approval" && kind !== "authorization";
   // A rule's request has the call as it will be made, after any hook has changed it.
@@ -129,11 +135,11 @@ export function ofTask(scope, { request, call, at }, send) {
  * What a call over MCP waits for.
  * @param {Json} params Those of the elicitation.
  * @param {Asked["call"]} call
- * @param {(response: Json) => void} respond
+ * @param {(response: Json) => Promise<unknown>} respond
  */
 export function ofCall({ message, url, requestedSchema }, call, respond) {
   const schema = Object.keys(requestedSchema?.properties ?? {}).length ? requestedSchema : undefined;
-  return new Question({ prompt: message, url, schema, call }, async ({ ok, value }) =>
+  return new Question({ prompt: message, url, schema, call }, ({ ok, value }) =>
     respond(ok ? { action: "accept", content: url ? undefined : (value ?? {}) } : { action: "decline" }),
   );
 }

@@ -27,14 +27,16 @@ export class Follower {
   questions = new Map();
   /** @type {number | undefined} */
   after;
+  /** Whether its latest question, if it has one, is shown. */
+  isCurrent = false;
 
   /**
    * @param {{ scope: Scope, id: string }} task
    * @param {AbortSignal} signal
    * @param {{ page: (page: Page) => void, question: (card: HTMLElement) => void, gone: (error: Error) => void }} show
-   * @param {(answer: Json) => Promise<unknown>} [send] How an answer is sent.
+   * @param {(answer: Json) => Promise<unknown>} [send] Another way to send an answer that names its question.
    */
-  constructor({ scope, id }, signal, show, send = (answer) => ask("answer", { scope, id, answer })) {
+  constructor({ scope, id }, signal, show, send) {
     this.task = { scope, id };
     this.show = show;
     this.send = send;
@@ -50,6 +52,7 @@ export class Follower {
     } catch (error) {
       if (!(error instanceof Refusal && error.status === 404)) throw error;
       for (const card of this.questions.values()) card.close("No longer waiting");
+      this.isCurrent = true;
       this.show.gone(new Error("The program no longer has this task. Without a database, a restart loses every task."));
       return false;
     }
@@ -58,6 +61,7 @@ export class Follower {
     this.show.page(page);
     if (page.more) return 0;
     await this.showQuestion(page.question);
+    this.isCurrent = true;
     if (hasEnded(page.task)) return false;
     // A long journal is slow to read, and is then read less often.
     return page.waits ? IDLE_MS : Math.max(RUNNING_MS, hasNews ? Math.min(performance.now() - started, IDLE_MS / 4) : 0);
@@ -74,7 +78,13 @@ export class Follower {
     if (!key || this.questions.has(key)) return;
     const found = await ask("question", this.task);
     if (!found || this.questions.has(found.key)) return;
-    const card = ofTask(this.task.scope, found, (answer) => this.send(answer).finally(this.polling.now));
+    /** @param {Json} answer */
+    const send = async (answer) => {
+      await (this.send && typeof answer !== "string" ? this.send(answer) : ask("answer", { ...this.task, key: found.key, answer })).finally(this.polling.now);
+      // The task's log will say whether the answer has counted.
+      return "Sent";
+    };
+    const card = ofTask(this.task.scope, found, send);
     this.questions.set(found.key, card);
     this.show.question(card.element);
   }

@@ -37,6 +37,7 @@ export class Turn {
   said;
   /** When it began, for its place among the others. */
   began = Infinity;
+  mayAsk = false;
   asked = h("div", "turn user");
   flow = h("div", "parts");
   status = h("div", { role: "status" });
@@ -78,6 +79,7 @@ export class Turn {
   /** @param {Task} task */
   follow(task) {
     if (this.follower) return;
+    this.mayAsk = task.asks;
     fill(this.name, h("a", { href: linkTo(task), title: "Show the task's timeline" }, this.agent.name));
     const show = {
       page: (/** @type {Page} */ page) => this.take(page),
@@ -90,9 +92,13 @@ export class Turn {
     this.answer.append(this.follower.polling.problem);
   }
 
-  /** The cards of its questions that still wait. */
-  get openQuestions() {
-    return [...(this.follower?.questions.values() ?? [])].filter((card) => card.isOpen);
+  get questions() {
+    return [...(this.follower?.questions.values() ?? [])];
+  }
+
+  /** Whether it may have a question that is not shown yet. */
+  get isLoading() {
+    return this.mayAsk && !this.follower?.isCurrent;
   }
 
   /** @param {Page} page */

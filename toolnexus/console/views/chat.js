@@ -1,14 +1,13 @@
 // Conversations with an agent. They are the program's own record of its tasks, so they are there in any tab and after a reload.
 
 import { ROOT, ask, newId, overview } from "../api.js";
-import { hasBeenSeen, unsettle } from "../decision.js";
+import { unsettle } from "../decision.js";
 import { clock, empty, failure, fill, h, heading, list, poll } from "../dom.js";
 import { sendOnEnter } from "../fields.js";
-import { hasEnded } from "../task.js";
 import { Turn } from "../turn.js";
+import { typedAnswers } from "../typed-answer.js";
 
 /** @import { Agent, Json, Task, View } from "../api.js" */
-/** @import { Question } from "../question.js" */
 
 const ABOUT = "Talk to an agent over A2A.";
 /** How near to its end a log must be to follow a reply that grows. */
@@ -77,29 +76,6 @@ const partOf = (file) =>
   });
 
 /**
- * Takes what is typed as the answer to a waiting question, if it is one, and gives whether it was.
- * @param {string} typed
- * @param {Turn[]} turns
- */
-async function answerWith(typed, turns) {
-  const word = typed.trim().toLowerCase().replace(/[.!]$/, "");
-  const isDecision = word === "yes" || word === "no";
-  /** @type {Question[]} */
-  const open = turns.flatMap((turn) => turn.openQuestions).filter((card) => card.schema || isDecision);
-  if (open.length > 1) throw new Error("More than one request is waiting. Answer each on its own card.");
-  const [card] = open;
-  if (!card) {
-    // A second "yes", or one that is meant for someone else's approval, must not start a task of its own.
-    const latest = turns.at(-1)?.page?.task;
-    if (isDecision && latest && !hasEnded(latest)) throw new Error("Nothing is waiting for your answer yet.");
-    return false;
-  }
-  if (!hasBeenSeen(card.shownAt)) throw new Error("A request has only just arrived. Read it, and send this again if it is your answer.");
-  await card.answer(card.schema ? { ok: true, value: typed } : { ok: word === "yes" });
-  return true;
-}
-
-/**
  * @param {Agent} agent
  * @param {(text: string, files: File[]) => Promise<void>} submit
  */
@@ -164,6 +140,10 @@ function following(log, signal) {
   const toEnd = () => {
     const before = box.scrollTop;
     [isAtEnd, box.scrollTop] = [true, box.scrollHeight];
+    // A tall card is read from its top.
+    const card = log.querySelector(".exchange:last-child .question:not(.closed)");
+    const cutOff = card ? box.getBoundingClientRect().top - card.getBoundingClientRect().top : 0;
+    if (cutOff > 0) [isAtEnd, box.scrollTop] = [false, box.scrollTop - cutOff];
     if (box.scrollTop !== before) unsettle();
   };
   const observer = new ResizeObserver(() => isAtEnd && !log.querySelector(".question:not(.closed):hover") && toEnd());
@@ -172,8 +152,8 @@ function following(log, signal) {
   return { box, toEnd };
 }
 
-/** @type {(agent: Agent, contextId: string, signal: AbortSignal, onSent: () => void) => { element: HTMLElement, input: HTMLElement }} */
-function conversation(agent, contextId, signal, onSent) {
+/** @type {(agent: Agent, contextId: string, isNew: boolean, signal: AbortSignal, onSent: () => void) => { element: HTMLElement, input: HTMLElement }} */
+function conversation(agent, contextId, isNew, signal, onSent) {
   /** @type {Map<string, Turn>} By the ids of their messages, so that a task finds the turn that has sent it. */
   const turns = new Map();
   const log = h("div", { role: "log" }, empty(`Say something to ${agent.name}`, agent.description));
@@ -188,13 +168,16 @@ function conversation(agent, contextId, signal, onSent) {
     turns.set(messageId, turn);
     return turn;
   };
+  let isListed = isNew;
   const { problem, older, now } = tasksWith(agent, contextId, "Earlier messages", signal, (tasks) => {
+    isListed = true;
     for (const task of tasks) turnOf(task.messageId ?? task.id).follow(task);
   });
 
   const { box, toEnd } = following(log, signal);
+  const answerWith = typedAnswers(() => isListed && inOrder(), box);
   const { input, element } = composer(agent, async (typed, files) => {
-    if (!files.length && (await answerWith(typed, inOrder()))) return;
+    if (!files.length && (await answerWith(typed))) return;
     const message = { messageId: newId(), parts: [...(typed.trim() ? [{ text: typed }] : []), ...(await Promise.all(files.map(partOf)))] };
     turnOf(message.messageId).send(message, () => [now, onSent].forEach((tell) => tell()));
     arrange();
@@ -216,13 +199,14 @@ export function chat(main, signal) {
     if (!agent) return void fill(main, heading("Chat", ABOUT), empty("No agents are served to you", "Put #[agent] on a struct, or add an a2a block to the config."));
 
     // The address names the conversation from the start, so that a reload returns to it.
-    const contextId = (named && rest.join("?")) || newId();
+    const earlier = named && rest.join("?");
+    const contextId = earlier || newId();
     history.replaceState(null, "", linkTo(agent, contextId));
     sessionStorage.setItem(lastOpen, `${agent.path}?${contextId}`);
 
     const whileOpen = AbortSignal.any([signal, open.signal]);
     const index = conversations(agent, contextId, whileOpen);
-    const talk = conversation(agent, contextId, whileOpen, index.now);
+    const talk = conversation(agent, contextId, !earlier, whileOpen, index.now);
     /** @param {Agent} other */
     const label = ({ name, path }) => (path === "/a2a/tools" || overview.agents.filter((other) => other.name === name).length > 1 ? `${name} (${path})` : name);
     const options = overview.agents.map((other) => h("option", { value: other.path, selected: other === agent }, label(other)));

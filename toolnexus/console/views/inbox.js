@@ -24,17 +24,37 @@ async function approvals(cursor) {
   return { items: page.approvals, next: page.nextCursor };
 }
 
-/** @type {(before?: Json) => Promise<Page>} */
-async function waitingTasks(before) {
-  const page = await ask("tasks", { phase: "waiting", before });
+/** @type {(phase: string) => (before?: Json) => Promise<Page>} */
+const tasksIn = (phase) => async (before) => {
+  const page = await ask("tasks", { phase, before });
   return { items: page.tasks, next: page.next };
+};
+
+/** The count in the navigation, and whether the Inbox is open, whose own reads then keep it. */
+const counter = { element: h("span"), isKept: false };
+
+/**
+ * Reads the first pages of all that may wait for this person. The tasks that wait for a login are among those that wait
+ * for other people, of which there may be many, so they have pages of their own.
+ * @param {number} pages
+ */
+async function readWaiting(pages) {
+  const others = await readPages(approvals, pages);
+  const lists = [await readPages(tasksIn("asking"), pages), await readPages(tasksIn("authorizing"), pages)];
+  /** @type {Task[]} */
+  const tasks = lists.flatMap(({ items }) => items).filter(({ asks }) => asks);
+  const count = others.items.length + tasks.length;
+  fill(counter.element, count > 0 && `${count}${others.next || lists[0].next ? "+" : ""}`);
+  // Newer tasks can push one that still waits off the pages that were read.
+  const oldestRead = Math.max(...lists.map(({ items, next }) => (next ? Date.parse(items.at(-1)?.at) || Infinity : -Infinity)));
+  return { others: others.items, tasks, oldestRead, hasMore: [others, ...lists].some(({ next }) => next) };
 }
 
-/** How many wait, for the navigation. */
-export async function countWaiting() {
-  const [others, tasks] = await Promise.all([approvals(), waitingTasks()]);
-  const count = others.items.length + tasks.items.filter(({ asks }) => asks).length;
-  return count ? `${count}${others.next || tasks.next ? "+" : ""}` : "";
+/** @type {(element: HTMLElement, signal: AbortSignal) => void} Keeps the number of those that wait in `element`. */
+export function keepCount(element, signal) {
+  counter.element = element;
+  // The Inbox itself says so if the store is down.
+  poll(signal, 5000, async () => counter.isKept || readWaiting(1));
 }
 
 /** @type {(readPage: (cursor?: Json) => Promise<Page>, pages: number) => Promise<Page>} */
@@ -62,7 +82,7 @@ async function questionOf(task) {
   // An approval that names its approvers comes from `/approvals`.
   if (!found || found.request.approvers) return undefined;
   const head = h("div", "row", h("a", { href: linkTo(task) }, owner(scope)), !found.call && h("small", "muted", task.asked));
-  const make = () => ({ head, question: ofTask(scope, found, (answer) => ask("answer", { scope, id, answer })) });
+  const make = () => ({ head, question: ofTask(scope, found, (answer) => ask("answer", { scope, id, key: found.key, answer })) });
   return { key: `${id} ${found.key}`, at: Date.parse(task.at), make };
 }
 
@@ -90,16 +110,14 @@ export function inbox(main, signal) {
   const filter = () => {
     const words = search.value.toLowerCase().split(/\s+/);
     for (const card of stack.children) /** @type {HTMLElement} */ (card).hidden = !words.every((word) => card.textContent?.toLowerCase().includes(word));
-    none.hidden = stack.childElementCount > 0;
+    none.hidden = stack.childElementCount > 0 || !more.hidden;
   };
 
   const refresh = async () => {
-    const [others, tasks] = await Promise.all([readPages(approvals, pages), readPages(waitingTasks, pages)]);
-    const ofTasks = await readQuestions(tasks.items.filter(({ asks }) => asks));
-    const waiting = new Map([...others.items.map(ofApproval), ...ofTasks].map((found) => [found.key, found]));
+    const { others, tasks, oldestRead, hasMore } = await readWaiting(pages);
+    const ofTasks = await readQuestions(tasks);
+    const waiting = new Map([...others.map(ofApproval), ...ofTasks].map((found) => [found.key, found]));
 
-    // Newer tasks can push one that still waits off the pages that were read.
-    const oldestRead = tasks.next ? Date.parse(tasks.items.at(-1)?.at) : -Infinity;
     for (const [key, { question, at, isOfTask }] of cards) {
       const isGone = !waiting.has(key) && !question.isSending && (!isOfTask || at > oldestRead);
       if (isGone) question.close("No longer waiting");
@@ -114,12 +132,14 @@ export function inbox(main, signal) {
       stack.append(h("article", "request", head, question.element));
       cards.set(found.key, { question, at: found.at, isOfTask: ofTasks.includes(found) });
     }
-    more.hidden = !others.next && !tasks.next && arrived.length <= room;
+    more.hidden = !hasMore && arrived.length <= room;
     fill(count, `${counted([...cards.values()].filter(({ question }) => question.isOpen).length, "request")} shown`);
     filter();
   };
 
-  const polling = poll(signal, 1500, refresh);
+  counter.isKept = true;
+  signal.addEventListener("abort", () => (counter.isKept = false));
+  const polling = poll(signal, 2000, refresh);
   const search = h("input", { type: "search", "aria-label": "Filter the requests", placeholder: "Person, tool or argument", oninput: filter });
   const clear = () => {
     for (const card of stack.querySelectorAll(".request:has(.closed)")) card.remove();

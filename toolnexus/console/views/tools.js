@@ -27,16 +27,13 @@ const groupOf = ({ origin, source }) => (origin ? `${origin} · ${source}` : (GR
 async function run(tool, allTools, given, output, signal) {
   const { definition } = tool;
   const [stop, command, view] = [new AbortController(), curl(definition, given), h("div")];
-  let started = 0;
-  const showWorking = () => {
-    started = performance.now();
-    fill(output, h("div", "row", badge("working"), h("button", { class: "quiet", onclick: () => stop.abort() }, "Stop")));
-  };
+  const started = performance.now();
+  const stopButton = h("button", { class: "quiet", onclick: () => stop.abort() }, "Stop");
   /** @type {(state: string, ...shown: HTMLElement[]) => void} */
   const show = (state, ...shown) => {
     // A later call has the output now.
     if (signal.aborted) return;
-    const head = h("div", "row", h("h3", "", "Result"), badge(state), h("span", "muted", duration(performance.now() - started)));
+    const head = h("div", "row", h("h3", "", "Result"), badge(state), state === "suspended" ? stopButton : h("span", "muted", duration(performance.now() - started)));
     const copy = navigator.clipboard && action("Copy", () => navigator.clipboard.writeText(command));
     const same = h("div", "row spread", h("h3", "", "The same call with curl"), copy);
     fill(output, head, view, h("div", "parts result", shown), same, h("pre", { class: "curl", tabindex: 0 }, command));
@@ -44,11 +41,10 @@ async function run(tool, allTools, given, output, signal) {
   };
   /** @param {Json} ended */
   const showView = (ended) => viewOf(tool) && fill(view, appView(tool, allTools, { arguments: given, result: ended }, signal));
-  /** @param {Json} asked */
-  const askPerson = (asked) =>
-    new Promise((respond) => show("suspended", ofCall(asked, { tool: definition.name, arguments: given }, respond).element)).finally(showWorking);
+  /** @type {Parameters<typeof call>[3]} */
+  const askPerson = (asked, respond) => show("suspended", ofCall(asked, { tool: definition.name, arguments: given }, respond).element);
 
-  showWorking();
+  fill(output, h("div", "row", badge("working"), stopButton));
   try {
     const ended = await call(definition, given, AbortSignal.any([signal, stop.signal]), askPerson);
     if (ended.resultType === "task") return show("task", timeline(ownScope("/mcp"), ended.taskId, signal, showView));
@@ -109,7 +105,7 @@ function rank({ definition }, words) {
 export function tools(main, signal) {
   /** @type {ReturnType<typeof entry>[]} */
   let entries = [];
-  let [generation, chosen, shown, open] = [-1, "", "", new AbortController()];
+  let [generation, listed, chosen, shown, open] = ["", "", "", "", new AbortController()];
   const [index, pane] = [h("div", "index"), h("section", { class: "card pane", tabindex: -1 })];
 
   const filter = () => {
@@ -154,8 +150,13 @@ export function tools(main, signal) {
 
   const { problem } = poll(signal, 500, async () => {
     const latest = overview.generation;
-    if (generation === latest) return;
-    [entries, generation] = [(await ask("tools")).map(entry), latest];
+    // A new definition replaces the form, which would decline the question of a call that is under way.
+    if (generation === latest || pane.querySelector("[aria-busy]")) return;
+    const all = await ask("tools");
+    if (pane.querySelector("[aria-busy]")) return;
+    generation = latest;
+    if (listed === (listed = JSON.stringify(all))) return;
+    entries = all.map(entry);
     search.placeholder = `Search ${counted(entries.length, "tool")}`;
     filter();
     choose();
@@ -163,7 +164,7 @@ export function tools(main, signal) {
   fill(main, heading("Tools", "Everything at /mcp, whatever its source."), problem, h("div", "split", h("div", { class: "card list", onkeydown }, search, index), pane));
   return (name) => {
     chosen = name;
-    if (generation >= 0) choose();
+    if (generation) choose();
     if (name) /** @type {HTMLElement} */ (pane.querySelector("input, select, textarea") ?? pane).focus();
   };
 }

@@ -37,6 +37,8 @@ await run({
     assert.deepEqual(await reply.locator("td").allTextContents(), ["a", "b", "19", "23"]);
     assert.deepEqual(await reply.locator("a").evaluateAll((links) => links.map(({ href }) => href)), ["https://example.com/a", "https://example.com/pixel.png"]);
     assert.equal(await page.locator("main b, main img").count(), 0);
+    await bob.say("Yes");
+    await see("You have just answered");
     assert.equal((await asked()).length, 1);
     await page.emulateMedia({ colorScheme: "dark" });
     await bob.look("chat");
@@ -120,10 +122,21 @@ await run({
     assert.deepEqual(await asked(), ["a, b", "c", "d"]);
   },
 
+  async 'a typed "yes" does not answer the request of an earlier message'() {
+    await bob.say("e");
+    await bob.aimAt("Do e?");
+    await bob.say("f");
+    await card("Do f?").getByRole("button", { name: "Approve" }).click();
+    await see("did f");
+    await bob.say("yes");
+    await see("An earlier request is still waiting");
+    await bob.aimAt("Do e?");
+  },
+
   async "a conversation is still there after a visit to another view"() {
     await bob.visit("tools");
     await bob.visit("chat");
-    await see("Declined", ".operation");
-    assert.deepEqual(await asked(), ["a, b", "c", "d"]);
+    for (const words of ["did a, b", "did c", "declined: Do d?", "Do e?", "did f"]) await see(words);
+    assert.deepEqual(await asked(), ["a, b", "c", "d", "e", "f"]);
   },
 });

@@ -54,6 +54,25 @@ try {
       await ann.page.getByRole("button", { name: "Stop" }).waitFor({ state: "detached" });
     },
 
+    async "a conversation loads whole under a rate limit"() {
+      await ann.page.getByLabel("Agent").selectOption("/a2a/echo");
+      await ann.see("Say something");
+      for (let number = 0; number < 8; number++) {
+        await ann.say(`**turn ${number}**`);
+        await ann.page.locator(".markdown strong").nth(number).waitFor();
+      }
+      const limits = { requestsPerSecond: 6, requestBurst: 6 };
+      write("mcp.json", { mcpServers: { ...config.mcpServers, marker: { command: [mock], disabled: true } }, toolnexus: { ...config.toolnexus, limits } });
+      // The new entry shows that the edit has been applied.
+      const conversation = ann.page.url();
+      await ann.visit("servers");
+      await ann.see("marker");
+      await ann.page.goto(conversation);
+      await Promise.all([ann.page.waitForResponse((response) => response.status() === 429), ann.page.reload()]);
+      await ann.page.locator(".markdown strong").nth(7).waitFor({ timeout: 60_000 });
+      write("mcp.json", config);
+    },
+
     async "a withheld tool shows its difference"() {
       await ann.visit("servers");
       await ann.see("has changed it since it was locked");

@@ -112,6 +112,24 @@ await run({
     await ann.see("told {}", ".timeline");
   },
 
+  async "a question's defaults are sent, and nothing can hide in a script"() {
+    const ann = await Tab.open(url, "ann", "inbox");
+    await bob.start("run_code", { code: "// looks\u2028await tools.whoami({}); // only\rawait tools.go_on({});\u200b" });
+    await bob.start("survey", { schema: { type: "object", properties: { loud: { type: "boolean", default: true } } } });
+    await ann.card("Tell us.").getByRole("button", { name: "Answer" }).click();
+    await ann.card("Tell us.").getByText("Answered").waitFor();
+    await ann.page.locator("article", { hasText: "Tell us." }).getByRole("link").click();
+    await ann.see('told {"loud":true}', ".timeline");
+    await ann.page.locator(".index a", { hasText: "run_code" }).click();
+    await ann.see("// looks\\u2028await tools.whoami({}); // only\\u000dawait tools.go_on({});\\u200b", ".script");
+  },
+
+  async "a caller's own question is not buried by their calls that wait for a manager"() {
+    for (let number = 0; number < 52; number++) await pay(`later ${number}`);
+    const tab = await Tab.open(url, "bob", "inbox");
+    await tab.see("Name?");
+  },
+
   async "the oldest of 104 waiting tasks can be reached, in Inbox and in Tasks"() {
     for (let number = 0; number < 104; number++) await bob.start("delete", { id: `n${number}` });
     const tab = await Tab.open(url, "bob", "inbox");

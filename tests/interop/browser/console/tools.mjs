@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 
-import { MARKUP, Tab, run } from "./harness.mjs";
+import { MARKUP, Tab, client, run } from "./harness.mjs";
 
 const [url, nested] = process.argv.slice(2);
 const ann = await Tab.open(url);
@@ -41,6 +41,21 @@ await run({
     assert.deepEqual(await page.locator(".index .name").allTextContents(), ["echo", "answer_back"]);
     await page.keyboard.press("Enter");
     await page.getByRole("heading", { name: "echo", exact: true }).waitFor();
+  },
+
+  async "a held Enter opens a tool, and does not call it"() {
+    const calls = [];
+    page.on("request", (request) => request.url().endsWith("/mcp") && calls.push(request.postDataJSON().params.name));
+    await ann.openTool("steps");
+    await page.getByLabel("count").fill("1");
+    await page.getByRole("searchbox").fill("steps");
+    await page.keyboard.down("Enter");
+    await page.getByLabel("count").focus();
+    for (let count = 0; count < 5; count++) await page.keyboard.down("Enter");
+    await page.keyboard.up("Enter");
+    await ann.call("whoami");
+    await see("ann", ".result");
+    assert.deepEqual(calls, ["whoami"]);
   },
 
   async "a nested form gives the arguments, and its curl command the same result"() {
@@ -143,8 +158,17 @@ await run({
     }
     await ann.call("up_ask");
     await page.getByLabel("colour").fill("teal");
+  },
+
+  async "a question stays open if its answer cannot be sent, or the list of tools changes"() {
+    await client(url, "bob").call("up_grow");
+    await page.context().setOffline(true);
+    await press("Answer");
+    await see("The program does not answer", ".question");
+    await page.context().setOffline(false);
     await press("Answer");
     await see("teal", ".result");
+    await see("up_extra0", ".index");
   },
 
   async "a long call is a task, whose result is readable and which can be cancelled"() {

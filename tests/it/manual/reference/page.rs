@@ -89,7 +89,8 @@ impl Row {
 
     /// The first piece of code in the first cell.
     pub(crate) fn name(&self) -> &str {
-        code_in(self.cell(0)).next().expect(self.cell(0))
+        let cell = self.cell(0);
+        code_in(cell).next().expect(cell)
     }
 }
 

@@ -37,3 +37,15 @@ async fn too_much_text_is_refused() {
         413
     );
 }
+
+#[tokio::test]
+async fn a_text_with_too_many_elements_is_left_as_it_is_written() {
+    let server = serve_console().await;
+    let texts = json!({ "texts": ["*a* ".repeat(10_000)] });
+
+    let parsed = Console::of(&server, "bob")
+        .get_with("markdown", &texts)
+        .await;
+
+    assert_eq!(parsed, json!([null]));
+}

@@ -2,7 +2,8 @@
 
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{
-    A2aProfile, Agent, Client, Context, FnTool, TaskContext, ToolError, ToolSpec, Value, json,
+    A2aProfile, Agent, App, Client, Context, FnTool, Peer, TaskContext, ToolError, ToolSpec,
+    Toolkit, Value, json,
 };
 
 use super::Console;
@@ -241,4 +242,62 @@ async fn a_decision_has_the_name_of_whoever_took_it_and_its_time() {
     assert_eq!(decision["by"], "ann");
     assert!(decision["at"].as_i64().unwrap() >= before);
     server.stop().await;
+}
+
+#[tokio::test]
+async fn a_served_peers_question_is_shown_as_the_peer_has_put_it() {
+    let asker = Agent::new("Asker").handler(async |task: TaskContext| task.approve("Go on?"));
+    let far = serve(App::new(Toolkit::builder()).a2a(A2aProfile::new().agent(asker))).await;
+    let toolkit = Toolkit::builder().peer(Peer::from(far.url()).serve_at("far"));
+    let server = serve(mcp_and_a2a(toolkit).console(true).authenticate(tokens())).await;
+    let bob = Console::of(&server, "bob");
+    let task = bob.start("far", "hi").await;
+
+    let question = bob.decide(&task, true).await;
+
+    assert_eq!(question["request"]["prompt"], "Go on?");
+    assert_eq!(question["request"]["kind"], "approval");
+    assert_eq!(
+        bob.timeline_once(&task, has_ended).await["task"]["state"],
+        "completed"
+    );
+}
+
+#[tokio::test]
+async fn an_answer_to_a_question_that_is_no_longer_open_is_gone() {
+    let server = serve_scene().await;
+    let bob = Console::of(&server, "bob");
+    let task = bob.start("keeper", "a, b").await;
+    let first = bob.decide(&task, true).await;
+    bob.timeline_once(&task, |it| it["task"]["status"] == "Do b?")
+        .await;
+
+    let mut late = task.clone();
+    late["key"] = first["key"].clone();
+    late["answer"] = "yes".into();
+
+    assert_eq!(bob.status("answer", &late).await, 410);
+    server.stop().await;
+}
+
+#[tokio::test]
+async fn an_agents_own_tool_stays_private_beside_a_served_one_of_its_name() {
+    let own = FnTool::new(ToolSpec::new("whoami", "For this agent."), async |_, _| {
+        Ok("owes 4711")
+    });
+    let model = ScriptedModel::new().call("whoami", json!({})).text("Done.");
+    let agent = Agent::new("Private")
+        .tool(own)
+        .client(Client::with_provider(model));
+    let app = mcp_and_a2a(builder()).a2a(A2aProfile::new().agent(agent));
+    let server = serve(app.console(true).authenticate(tokens())).await;
+    let bob = Console::of(&server, "bob");
+    let task = bob.start("private", "hi").await;
+
+    let timeline = bob.get_with("timeline", &task).await;
+
+    assert_eq!(
+        operation(&timeline, "whoami").1["result"],
+        json!({ "hidden": "private" })
+    );
 }

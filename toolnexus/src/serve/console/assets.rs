@@ -41,6 +41,7 @@ const FILES: &[(&str, &str)] = embed![
     "task.js",
     "timeline.js",
     "turn.js",
+    "typed-answer.js",
     "views/agents.js",
     "views/audit.js",
     "views/calls.js",

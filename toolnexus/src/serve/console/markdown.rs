@@ -14,6 +14,9 @@ use crate::support::memory;
 
 /// The most text in one request. The page shows a longer reply as it is written.
 const MAX_BYTES: usize = 256 * 1024;
+/// A text with more elements and pieces of text than this gets `null`, and is shown as written. A
+/// short text can have very many, such as the empty cells of a wide table.
+const MAX_NODES: usize = 20_000;
 /// The memory of one element of the list.
 const NODE_BYTES: usize = 256;
 
@@ -37,7 +40,9 @@ fn parse(text: &str) -> Result<Value, Refused> {
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let mut nodes = Vec::new();
     for event in Parser::new_ext(text, options) {
-        // A short text can give many nodes, such as the empty cells of a wide table.
+        if nodes.len() >= MAX_NODES {
+            return Ok(Value::Null);
+        }
         memory::hold_more(NODE_BYTES)?;
         match event {
             Event::Start(tag) => nodes.push(open(&tag)),

@@ -1,13 +1,19 @@
 //! The console's operations on the program as a whole, and on its tools, skills and agents.
 
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 
 use super::host::Visitor;
 use crate::serve::a2a::AgentListing;
 use crate::serve::admission::Refused;
+use crate::support::ids::new_id;
 use crate::support::messages::clip;
 use crate::tasks::runtime::Refusal;
 use crate::toolkit::skills::Skill;
+
+/// A toolkit counts its changes from zero in each process, so this tells those counts apart.
+static PROCESS_ID: LazyLock<String> = LazyLock::new(new_id);
 
 /// The most characters of a skill's instructions that are shown.
 const MAX_INSTRUCTIONS_CHARS: usize = 20_000;
@@ -31,7 +37,7 @@ impl Visitor<'_> {
             "caller": self.caller.name(),
             "operator": self.is_operator,
             // The page reads the tools again only when this has changed.
-            "generation": *self.host.toolkit.changes().borrow(),
+            "generation": format!("{}-{}", *PROCESS_ID, *self.host.toolkit.changes().borrow()),
             "faults": self.count_faults(),
             "approvals": self.host.serves_approvals,
             "requestBytes": self.host.admission.limits.request_bytes,

@@ -16,7 +16,7 @@ use crate::serve::console::host::Visitor;
 use crate::support::heap_size::Footprint;
 use crate::support::json::to_value;
 use crate::tasks::model::{Change, Event, TaskRecord};
-use crate::tasks::runtime::Refusal;
+use crate::tasks::runtime::{Origin, Refusal};
 use crate::tool::journal::{Entry, Fact, Recorded, SCRIPT_KEY, Work, child_path};
 use crate::toolkit::Catalog;
 
@@ -29,7 +29,9 @@ pub(super) struct JournalView<'a> {
     /// Whether the task is a run of a model. Code that runs a model may give it private data.
     is_model_loop: bool,
     /// The tools that the visitor may call over MCP.
-    callable: Option<Arc<Catalog>>,
+    served: Option<Arc<Catalog>>,
+    /// The tools that the task has.
+    of_task: Option<Arc<Catalog>>,
     /// The steps and the calls so far, by their paths.
     operations: HashMap<String, Operation>,
     /// The arguments of the calls that a model has asked for and that have not begun. A call's own
@@ -39,8 +41,9 @@ pub(super) struct JournalView<'a> {
 
 pub(super) struct Operation {
     pub(super) name: String,
-    /// Whether it is a call that the task's own model or script has chosen, and not the program.
-    pub(super) is_chosen: bool,
+    /// Whether the task's caller sees its arguments when they are asked about it. Only what the
+    /// program's code passes to a tool that is not theirs to call is kept from them then.
+    pub(super) shows_arguments_if_it_asks: bool,
     /// Whether the task's caller may see its arguments, and the calls that it chooses in turn.
     shows_arguments: bool,
     shows_result: bool,
@@ -60,11 +63,12 @@ impl Visitor<'_> {
 }
 
 impl<'a> JournalView<'a> {
-    pub(super) fn new(visitor: &'a Visitor<'a>, is_model_loop: bool) -> Self {
+    pub(super) fn new(visitor: &'a Visitor<'a>, origin: Option<&Origin>) -> Self {
         Self {
             visitor,
-            is_model_loop,
-            callable: visitor.served().map(|served| served.catalog()),
+            is_model_loop: origin.is_some_and(|origin| origin.worker.is_model_loop()),
+            served: visitor.served().map(|served| served.catalog()),
+            of_task: origin.map(|origin| origin.toolkit.catalog()),
             operations: HashMap::new(),
             requested: HashMap::new(),
         }
@@ -134,17 +138,28 @@ impl<'a> JournalView<'a> {
         let is_own_run = self.is_model_loop && parent.is_empty() && name == RUN_NAME;
         let is_in_sight =
             parent.is_empty() || self.operation(parent).is_some_and(|it| it.shows_arguments);
-        let is_chosen = is_chosen && is_in_sight;
-        let is_callable = self
-            .callable
-            .as_ref()
-            .is_some_and(|it| it.get(name).is_some());
+        let is_callable = self.is_callable(name);
+        let is_open = is_chosen && is_in_sight;
         Operation {
             name: name.to_owned(),
-            is_chosen,
-            shows_arguments: is_own_run || (is_chosen && (is_callable || is_script(name))),
-            shows_result: is_chosen && is_callable,
+            shows_arguments_if_it_asks: is_chosen || is_callable,
+            shows_arguments: is_own_run || (is_open && (is_callable || is_script(name))),
+            shows_result: is_open && is_callable,
         }
+    }
+
+    /// Whether the visitor could call the task's tool `name` over MCP. An agent may have a tool of
+    /// its own under the name of one that is served.
+    fn is_callable(&self, name: &str) -> bool {
+        let served = self.served.as_ref().and_then(|catalog| catalog.get(name));
+        let used = self.of_task.as_ref().and_then(|catalog| catalog.get(name));
+        served.is_some_and(|served| {
+            used.is_none_or(|used| {
+                let (served, used) = (served.spec(), used.spec());
+                !used.is_internal()
+                    && (is_script(name) || served.to_definition() == used.to_definition())
+            })
+        })
     }
 
     /// Returns the item for the next entry of the journal, if it has one.
@@ -169,9 +184,11 @@ impl<'a> JournalView<'a> {
                 "value": self.guarded(false, || Value::clone(&arrival.value)),
             }),
             Fact::Asked(question) => {
-                json!({ "type": "asked", "id": question.id, "prompt": question.prompt })
+                let prompt = self.visitor.redact(question.prompt.as_str().into());
+                json!({ "type": "asked", "id": question.id, "prompt": prompt })
             }
             Fact::Answered { answer, by } => {
+                let answer = self.visitor.redact(to_value(answer));
                 json!({ "type": "answered", "answer": answer, "by": by })
             }
             Fact::Undone { key, error } => json!({

@@ -38,11 +38,15 @@ pub(in crate::serve::console) struct Listing {
     before: Option<Cursor>,
 }
 
-/// The states that a person does not need to tell apart.
+/// A filter by state.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Phase {
     Waiting,
+    /// The tasks that wait for an answer of their caller's.
+    Asking,
+    /// The tasks that wait for a login, or for someone else's approval.
+    Authorizing,
     Working,
     Completed,
     Failed,
@@ -53,6 +57,8 @@ impl Phase {
     fn states(self) -> Vec<TaskState> {
         match self {
             Self::Waiting => vec![TaskState::InputRequired, TaskState::AuthRequired],
+            Self::Asking => vec![TaskState::InputRequired],
+            Self::Authorizing => vec![TaskState::AuthRequired],
             Self::Working => vec![TaskState::Submitted, TaskState::Working],
             Self::Completed => vec![TaskState::Completed],
             Self::Failed => vec![TaskState::Failed, TaskState::Rejected],

@@ -6,6 +6,7 @@ mod listing;
 mod question;
 mod timeline;
 
+use axum::http::StatusCode;
 use journal::JournalView;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -13,6 +14,7 @@ use serde_json::{Map, Value, json};
 use super::host::Visitor;
 use crate::auth::Scope;
 use crate::serve::a2a::bridged_call;
+use crate::serve::admission::Refused;
 use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::runtime::{Origin, Refusal};
 use crate::wire::a2a::Message;
@@ -28,6 +30,8 @@ pub(super) struct About {
     id: String,
     /// For `timeline`: the number of events that the page has read, unless this is its first read.
     after: Option<u64>,
+    /// For `answer`: the key of the question, which an answer in plain text cannot name itself.
+    key: Option<String>,
     /// For `answer`: the answer to the task's question.
     #[serde(default)]
     answer: Value,
@@ -63,8 +67,7 @@ impl Visitor<'_> {
     /// Loads a task that this visitor may see, with their view of the start of its journal.
     async fn open(&self, about: &About) -> Result<(TaskRecord, JournalView<'_>), Refusal> {
         let (record, origin) = self.load(about).await?;
-        let is_model_loop = origin.is_some_and(|origin| origin.worker.is_model_loop());
-        Ok((record, JournalView::new(self, is_model_loop)))
+        Ok((record, JournalView::new(self, origin.as_ref())))
     }
 
     /// Reads the next events of a task's log from `position`, and none from `end` on.
@@ -83,16 +86,31 @@ impl Visitor<'_> {
     }
 
     /// Answers a task's question. The task keeps its own caller, even if an operator answers.
-    pub(super) async fn answer(&self, about: About) -> Result<Value, Refusal> {
-        let (_, Some(origin)) = self.load(&about).await? else {
+    pub(super) async fn answer(&self, about: About) -> Result<Value, Refused> {
+        let (record, Some(origin)) = self.load(&about).await? else {
             let cause = "the task's agent is no longer served to its caller";
-            return Err(Refusal::Invalid(cause.into()));
+            return Err(Refusal::Invalid(cause.into()).into());
         };
+        // The runtime takes a late answer without counting it, which would look like a success.
+        let now = self.host.runtime.clock.now();
+        let is_open = |key: &String| {
+            let mut open = record.questions().iter().filter(|it| !it.has_expired(now));
+            open.any(|request| question::key_of(request) == *key)
+        };
+        if !about.key.as_ref().is_none_or(is_open) {
+            let cause = "the question has expired, or has been answered already";
+            return Err(Refused::new(StatusCode::GONE, cause));
+        }
+
         let origin = Origin {
             sender: Some(self.caller.clone()),
             ..origin
         };
-        let message = Message::user(about.answer.clone()).in_task(&about.id);
+        let message = match about.answer.as_str() {
+            Some(text) => Message::user(text),
+            None => Message::user(about.answer.clone()),
+        };
+        let message = message.in_task(&about.id);
         self.host.runtime.send(origin, message, Map::new()).await?;
         self.audit(&about, "answered");
         Ok(Value::Null)

@@ -41,11 +41,19 @@ impl Visitor<'_> {
         let Some(request) = self.answerable(&record) else {
             return Ok(Value::Null);
         };
+        // A served peer's question is only in the status, as a request or as plain text.
+        let task = record.task();
+        let is_relayed = request.prompt().is_empty();
+        let of_peer = task
+            .question()
+            .filter(|it| is_relayed && it.id() == request.id());
+        let is_text = is_relayed && of_peer.is_none();
         Ok(json!({
             "key": key_of(request),
-            "request": request,
+            "request": of_peer.as_ref().unwrap_or(request),
+            "text": is_text.then(|| task.status.text()),
             "call": self.asking_call(&record, journal, request).await?,
-            "at": record.task().status.timestamp,
+            "at": task.status.timestamp,
         }))
     }
 
@@ -81,9 +89,7 @@ impl Visitor<'_> {
             return Ok(root_call(record));
         };
         Ok(journal.operation(&path).map(|call| {
-            // What a model has chosen is shown even for a tool that the caller cannot call, since
-            // that choice is what they are asked about.
-            let is_shown = call.is_chosen || self.is_operator;
+            let is_shown = call.shows_arguments_if_it_asks || self.is_operator;
             let arguments = is_shown.then(|| self.redact(Value::clone(&arguments)));
             json!({ "tool": call.name, "arguments": arguments, "isPrivate": !is_shown })
         }))
