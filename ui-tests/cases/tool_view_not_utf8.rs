@@ -1,0 +1,7 @@
+/// A map.
+#[toolnexus::tool(ui = "views/latin1.html")]
+fn map() -> String {
+    String::new()
+}
+
+fn main() {}
