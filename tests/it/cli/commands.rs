@@ -131,6 +131,18 @@ async fn call_fails_if_stdin_has_no_answer_to_a_question() {
 }
 
 #[tokio::test]
+async fn call_takes_a_plain_no_as_a_refusal_that_needs_no_explanation() {
+    for answer in ["n\n", "No\n", "\n"] {
+        let ended = run_call("delete", r#"{"id":"7"}"#, answer).await;
+
+        assert_eq!(
+            (ended.status, ended.stdout.trim()),
+            (1, "declined: Delete 7?")
+        );
+    }
+}
+
+#[tokio::test]
 async fn call_takes_arguments_that_are_not_json_as_a_usage_error() {
     let ended = run_call("add", "{", NO_INPUT).await;
 

@@ -81,7 +81,7 @@ async fn a_server_takes_its_address_and_hosts_from_variables() {
         assert_eq!(request.send().await.unwrap().status(), status, "{host}");
     }
     let ended = run_with(&[("TOOLNEXUS_ADDR", "nowhere")], &[], "").await;
-    assert_has(ended.stderr, &["cannot listen on nowhere"]);
+    assert_has(ended.stderr, &["cannot listen on nowhere", "`--addr`"]);
 }
 
 #[tokio::test]

@@ -131,6 +131,22 @@ async fn failures_and_the_fallback_after_them_are_replayed() {
     );
 }
 
+#[tokio::test]
+async fn a_recording_in_which_every_request_fails_leaves_the_earlier_file() {
+    let (_folder, path) = new_path();
+    record(&path).await;
+    let earlier = std::fs::read(&path).unwrap();
+    let refusing = Provider::start([http_error(401, "wrong key")]).await;
+
+    for url in [&closed_port(), &refusing.url] {
+        let endpoint = Cassette::record(&path).wrap(Endpoint::new(url, Style::OpenAi, "m"));
+        let client = Client::with_provider(endpoint).retries(0);
+        client.run("hi", &Toolkit::default()).await.unwrap_err();
+
+        assert_eq!(std::fs::read(&path).unwrap(), earlier);
+    }
+}
+
 #[test]
 fn a_file_that_is_no_recording_is_an_error_that_names_it() {
     let (folder, missing) = new_path();

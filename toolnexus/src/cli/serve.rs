@@ -31,7 +31,13 @@ pub(super) async fn run(
         app = app.allow_anonymous();
     }
 
-    let server = app.serve(options.addr.unwrap_or(default_addr)).await?;
+    let served = app.serve(options.addr.unwrap_or(default_addr)).await;
+    let server = served.map_err(|error| match error {
+        Error::Listen { .. } => {
+            Error::setup(format!("{error}; choose another address with `--addr`"))
+        }
+        other => other,
+    })?;
     if !stop.is_cancelled() {
         terminal::note(format_args!("listening on http://{}", server.addr()));
     }

@@ -71,10 +71,11 @@ pub(super) async fn ask(request: Request) -> Answer {
         note("");
         return request.decline("stdin is closed, so nobody could answer");
     };
-    if !request.wants_value() && line.trim().eq_ignore_ascii_case("y") {
-        request.approve()
-    } else {
-        request.reply_with_text(&line)
+    match &*line.trim().to_ascii_lowercase() {
+        _ if request.wants_value() => request.reply_with_text(&line),
+        "y" => request.approve(),
+        "" | "n" | "no" => request.decline_with(None),
+        _ => request.reply_with_text(&line),
     }
 }
 

@@ -32,7 +32,7 @@ impl Cause {
     pub(super) fn to_error(&self, tool: &str) -> ToolError {
         let cause = self.as_str();
         let message = format!(
-            "{} is withheld, because {cause}; the command `check` shows an operator more",
+            "{} is withheld, because {cause}; the command `check` or the console shows an operator more",
             quoted(tool)
         );
         ToolError::of(ErrorKind::Unavailable, message)

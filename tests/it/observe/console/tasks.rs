@@ -1,8 +1,9 @@
 //! Tasks and calls in the console: an operator has everyone's, and any other caller only their own.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use toolnexus::{Audit, Server, Value, json};
+use toolnexus::{Approval, ApprovalRule, Audit, Server, Value, json};
 
 use super::Console;
 use crate::support::{assert_has, builder, mcp_and_a2a, serve, tokens, wait_until};
@@ -186,4 +187,17 @@ async fn a_declined_call_is_no_error_and_leaves_no_arguments_in_the_calls() {
     assert_eq!(log["calls"][0]["error"], Value::Null);
     let slots = log["totals"].as_array().unwrap();
     assert!(slots.iter().all(|slot| slot["errors"] == 0), "{log}");
+}
+
+#[tokio::test]
+async fn an_expired_call_is_no_error_and_leaves_no_arguments_in_the_calls() {
+    let at_once = ApprovalRule::tools(["add"]).within(Duration::from_millis(1));
+    let app = mcp_and_a2a(builder().approval(Approval::rule(at_once)));
+    let server = serve(app.console(true).authenticate(tokens())).await;
+    let bob = Console::of(&server, "bob");
+
+    bob.call("add", json!({ "a": 1, "b": 2 })).await;
+
+    wait_until(async || bob.get("calls").await["calls"][0]["outcome"] == "expired").await;
+    assert_eq!(bob.get("calls").await["calls"][0]["error"], Value::Null);
 }

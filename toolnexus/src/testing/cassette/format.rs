@@ -45,6 +45,21 @@ pub(super) enum Reply {
     Failed { error: String },
 }
 
+impl Recording {
+    pub(super) fn has_a_success(&self) -> bool {
+        let is_success = |it: &Exchange| {
+            matches!(
+                it.response,
+                Reply::Received {
+                    status: 200..300,
+                    ..
+                }
+            )
+        };
+        self.exchanges.iter().any(is_success)
+    }
+}
+
 /// Returns `text` without its secrets, as JSON if it is that, and otherwise as a string.
 pub(super) fn redacted(text: &str, vars: &Vars) -> Value {
     match serde_json::from_str(text) {

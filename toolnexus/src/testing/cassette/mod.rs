@@ -18,7 +18,7 @@ use tokio::sync::Mutex;
 
 use crate::llm::{Endpoint, Interceptor, ModelError, Outgoing};
 use crate::support::files::decode;
-use crate::support::json::from_json;
+use crate::support::json::{from_json, to_json};
 
 /// A file of exchanges with model providers, which a test records once and replays from then on.
 ///
@@ -54,21 +54,27 @@ struct Tape {
 }
 
 enum Mode {
-    Record(Mutex<Recording>),
+    Record {
+        recording: Mutex<Recording>,
+        has_earlier_file: bool,
+    },
     /// The exchanges that no request has taken yet, each with its number in the file.
     Replay(Mutex<Vec<(usize, Exchange)>>),
 }
 
 impl Cassette {
     /// Creates a cassette that sends each request to its provider, and writes the exchanges to
-    /// `path`. The first exchange replaces the file.
+    /// `path`. An earlier file is replaced once a request has succeeded, so a provider that is down
+    /// or a wrong key does not cost you the recording. To record failures alone, delete the file.
     ///
     /// A streamed reply is passed on only once it is complete.
     pub fn record(path: impl Into<PathBuf>) -> Self {
-        Self(Arc::new(Tape {
-            path: path.into(),
-            mode: Mode::Record(Mutex::default()),
-        }))
+        let path = path.into();
+        let mode = Mode::Record {
+            recording: Mutex::default(),
+            has_earlier_file: path.exists(),
+        };
+        Self(Arc::new(Tape { path, mode }))
     }
 
     /// Creates a cassette that answers each request from the file at `path`, and sends nothing.
@@ -106,7 +112,7 @@ impl Cassette {
     /// The number of recorded exchanges that no request has taken. It is 0 while recording.
     pub async fn unplayed(&self) -> usize {
         match &self.0.mode {
-            Mode::Record(_) => 0,
+            Mode::Record { .. } => 0,
             Mode::Replay(left) => left.lock().await.len(),
         }
     }
@@ -116,7 +122,10 @@ impl Cassette {
 impl Interceptor for Tape {
     async fn send(&self, request: Outgoing<'_>) -> Result<Response, ModelError> {
         match &self.mode {
-            Mode::Record(recording) => self.record(recording, request).await,
+            Mode::Record {
+                recording,
+                has_earlier_file,
+            } => self.record(recording, *has_earlier_file, request).await,
             Mode::Replay(left) => {
                 let body = format::redacted(&request.json, &request.endpoint.vars);
                 let mut left = left.lock().await;
@@ -141,6 +150,7 @@ impl Tape {
     async fn record(
         &self,
         recording: &Mutex<Recording>,
+        has_earlier_file: bool,
         request: Outgoing<'_>,
     ) -> Result<Response, ModelError> {
         let Outgoing {
@@ -163,6 +173,15 @@ impl Tape {
             request: format::redacted(&json, &endpoint.vars),
             response: response.clone(),
         });
+        if has_earlier_file && !recording.has_a_success() {
+            // An agent keeps the cause from its caller, and a test has no log.
+            eprintln!(
+                "the cassette {} stays as it is, since the model gave {}",
+                self.path.display(),
+                to_json(&response)
+            );
+            return response.into_response();
+        }
         self.write(&recording).await.map_err(|error| {
             ModelError::new(format!("the cassette {}: {error}", self.path.display()))
         })?;
