@@ -1,7 +1,7 @@
 // The frame around the views: signing in, navigation, and keeping the overview fresh.
 
 import { ROOT, Refusal, Unreachable, ask, overview, token } from "./api.js";
-import { failure, fill, h, poll } from "./dom.js";
+import { failure, fill, h, isDark, poll } from "./dom.js";
 import { agents } from "./views/agents.js";
 import { audit } from "./views/audit.js";
 import { calls } from "./views/calls.js";
@@ -53,8 +53,7 @@ function themeButton() {
   const root = document.documentElement;
   root.dataset.theme = localStorage.getItem("toolnexus theme") ?? "";
   const onclick = () => {
-    const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-    localStorage.setItem("toolnexus theme", (root.dataset.theme = isDark ? "light" : "dark"));
+    localStorage.setItem("toolnexus theme", (root.dataset.theme = isDark() ? "light" : "dark"));
   };
   return h("button", { class: "quiet", onclick }, "Light / dark");
 }

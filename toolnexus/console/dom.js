@@ -156,6 +156,25 @@ export const linkOut = (url) => h("a", { href: url, title: url, target: "_blank"
  */
 export const outside = (url) => fill(isWebPage(url) ? linkOut(url) : h("code"), url);
 
+/** Whether the page is dark, by the person's choice here or else by that of their system. */
+export function isDark() {
+  const chosen = document.documentElement.dataset.theme;
+  return chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+}
+
+/**
+ * Runs the work of a button, unless its last is still running. The button is not `disabled` meanwhile, which would take
+ * the focus away.
+ * @param {HTMLElement} button
+ * @param {() => Promise<unknown>} work It shows its own failure.
+ */
+export async function whileBusy(button, work) {
+  if (button.ariaBusy) return;
+  button.ariaBusy = "true";
+  await work();
+  button.ariaBusy = null;
+}
+
 /**
  * A button that is off while its work runs, and shows a failure beside itself.
  * @param {string} label
@@ -163,13 +182,8 @@ export const outside = (url) => fill(isWebPage(url) ? linkOut(url) : h("code"), 
  */
 export function action(label, work) {
   const problem = h("span");
-  const onclick = async () => {
-    // Not `disabled`, which would take the focus away.
-    if (button.ariaBusy) return;
-    button.ariaBusy = "true";
-    await work().then(() => fill(problem), (error) => fill(problem, failure(error)));
-    button.ariaBusy = null;
-  };
+  /** @type {() => Promise<void>} */
+  const onclick = () => whileBusy(button, () => work().then(() => fill(problem), (error) => fill(problem, failure(error))));
   const button = h("button", { type: "button", onclick }, label);
   return h("span", "action", button, problem);
 }

@@ -1,7 +1,7 @@
 // A form for a JSON Schema, which can be edited in fields or as JSON.
 
 import { pretty } from "./api.js";
-import { failure, fill, h } from "./dom.js";
+import { failure, fill, h, whileBusy } from "./dom.js";
 import { fieldsOf, readJson } from "./fields.js";
 
 /** @import { Json } from "./api.js" */
@@ -52,11 +52,7 @@ export function form(schema, verb, submit, { start, button } = {}) {
   /** @param {SubmitEvent} event */
   const onsubmit = async (event) => {
     event.preventDefault();
-    // Not `disabled`, which would take the focus away.
-    if (send.ariaBusy) return;
-    send.ariaBusy = "true";
-    await attempt(() => submit(read()));
-    send.ariaBusy = null;
+    await whileBusy(send, () => attempt(() => submit(read())));
   };
   // The buttons come before a failure, which must not move them.
   return h("form", { onsubmit }, body, h("div", "row buttons", send, button, toggle), problem);

@@ -4,7 +4,7 @@
 // The host calls only the tools of the view's own server, and shows their questions outside the frame.
 
 import { ROOT, overview } from "./api.js";
-import { failure, fill, h, outside } from "./dom.js";
+import { failure, fill, h, isDark, outside } from "./dom.js";
 import { call, readResource } from "./mcp.js";
 import { ofCall } from "./question.js";
 import { resultOf } from "./task.js";
@@ -37,8 +37,7 @@ function findTool(own, all, name) {
 
 /** @param {Tool} tool */
 function hostContext(tool) {
-  const chosen = document.documentElement.dataset.theme;
-  const theme = chosen || (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  const theme = isDark() ? "dark" : "light";
   const display = { displayMode: "inline", availableDisplayModes: ["inline"], containerDimensions: { maxHeight: MAX_HEIGHT } };
   return { theme, locale: navigator.language, platform: "web", toolInfo: { tool: tool.definition }, ...display };
 }

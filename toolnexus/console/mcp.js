@@ -5,7 +5,7 @@ import { ROOT, isTransient, parse, send, token } from "./api.js";
 /** @import { Json } from "./api.js" */
 
 const VERSION = "2026-07-28";
-export const APP_TYPE = "text/html;profile=mcp-app";
+const APP_TYPE = "text/html;profile=mcp-app";
 const META = {
   "io.modelcontextprotocol/protocolVersion": VERSION,
   "io.modelcontextprotocol/clientCapabilities": {

@@ -1,7 +1,7 @@
 //! Tasks and conversations in stores that a user of the library wrote.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fixtures::store::CustomStore;
@@ -9,7 +9,7 @@ use futures_util::TryStreamExt as _;
 use toolnexus::a2a::TaskState;
 use toolnexus::llm::{ConversationStore, MemoryConversations};
 use toolnexus::testing::{ScriptedModel, a2a_client};
-use toolnexus::{Agent, App, Limits, Message, ModelClient, Toolkit};
+use toolnexus::{Agent, App, Limits, Message, ModelClient, Service, Toolkit};
 
 use super::common::agents::{self, Worker, app_with, start_paused_task};
 use super::common::client::{JSON_RPC_V1, connect, task};
@@ -178,13 +178,18 @@ async fn the_warning_ends_once_conversations_have_a_store() {
     assert!(!problems.contains("conversations"), "{problems}");
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_running_task_holds_its_result_through_an_outage_of_almost_five_minutes() {
+/// Returns the service, its agent's worker, and the switch that takes its store down.
+async fn worker_over_custom_store() -> (Service, Worker, Arc<AtomicBool>) {
     let store = CustomStore::default();
     let is_down = store.is_down.clone();
     let worker = Worker::without_chunks();
     let app = app_with([worker.agent()]).store(store);
-    let service = app.build().await.unwrap();
+    (app.build().await.unwrap(), worker, is_down)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_running_task_holds_its_result_through_an_outage_of_almost_five_minutes() {
+    let (service, worker, is_down) = worker_over_custom_store().await;
     let client = a2a_client(&service, "/").await.unwrap();
     let id = start_paused_task(&client).await;
 
@@ -201,11 +206,7 @@ async fn a_running_task_holds_its_result_through_an_outage_of_almost_five_minute
 #[tokio::test(start_paused = true)]
 async fn an_open_stream_waits_through_an_outage_for_30_seconds() {
     for (seconds, survives) in [(29, true), (31, false)] {
-        let store = CustomStore::default();
-        let is_down = store.is_down.clone();
-        let worker = Worker::without_chunks();
-        let app = app_with([worker.agent()]).store(store);
-        let service = app.build().await.unwrap();
+        let (service, worker, is_down) = worker_over_custom_store().await;
         let client = a2a_client(&service, "/").await.unwrap();
         let id = start_paused_task(&client).await;
         let stream = client.subscribe(&id).await.unwrap();

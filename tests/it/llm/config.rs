@@ -414,20 +414,25 @@ async fn a_key_in_a_file_is_read_again_for_each_request() {
     assert_eq!(provider.header("authorization").unwrap(), "Bearer renewed");
 }
 
-#[tokio::test]
-async fn a_model_on_loopback_is_not_reached_through_the_proxy_of_the_environment() {
+/// Chats once with the model at `url`, with a proxy in the environment that answers "by proxy".
+async fn chat_with_proxy(url: &str, no_proxy: Option<&str>) -> Ended {
     let proxy = Provider::start([says("by proxy")]).await;
-    let provider = Provider::start([says("direct")]).await;
     let folder = tempfile::tempdir().unwrap();
-    let arguments = ["chat", "--once", "hi", "--model", "m", "--base-url"];
+    let arguments = ["chat", "--once", "hi", "--model", "m", "--base-url", url];
     let mut command = program(folder.path(), &arguments);
     command
-        .arg(&provider.url)
         .env("HTTP_PROXY", &proxy.url)
         .env_remove("NO_PROXY")
-        .env_remove("no_proxy");
+        .env_remove("no_proxy")
+        .envs(no_proxy.map(|hosts| ("NO_PROXY", hosts)));
+    run(&mut command, "").await
+}
 
-    let ended = run(&mut command, "").await;
+#[tokio::test]
+async fn a_model_on_loopback_is_not_reached_through_the_proxy_of_the_environment() {
+    let provider = Provider::start([says("direct")]).await;
+
+    let ended = chat_with_proxy(&provider.url, None).await;
 
     assert_eq!(ended.stdout, "direct\n", "{}", ended.stderr);
 }
@@ -436,17 +441,10 @@ async fn a_model_on_loopback_is_not_reached_through_the_proxy_of_the_environment
 #[tokio::test]
 async fn a_model_is_reached_through_the_proxy_unless_no_proxy_lists_its_host() {
     for (no_proxy, expected) in [("other.test", "by proxy\n"), ("0.0.0.0", "direct\n")] {
-        let proxy = Provider::start([says("by proxy")]).await;
         let provider = Provider::start([says("direct")]).await;
-        let folder = tempfile::tempdir().unwrap();
-        let arguments = ["chat", "--once", "hi", "--model", "m", "--base-url"];
-        let mut command = program(folder.path(), &arguments);
-        command
-            .arg(crate::support::disguised(&provider.url))
-            .env("HTTP_PROXY", &proxy.url)
-            .env("NO_PROXY", no_proxy);
+        let url = crate::support::disguised(&provider.url);
 
-        let ended = run(&mut command, "").await;
+        let ended = chat_with_proxy(&url, Some(no_proxy)).await;
 
         assert_eq!(ended.stdout, expected, "{}", ended.stderr);
     }

@@ -2,7 +2,7 @@
 
 import { ROOT, ask, newId, overview } from "../api.js";
 import { unsettle } from "../decision.js";
-import { clock, empty, failure, fill, h, heading, list, poll } from "../dom.js";
+import { clock, empty, failure, fill, h, heading, list, poll, whileBusy } from "../dom.js";
 import { sendOnEnter } from "../fields.js";
 import { Turn } from "../turn.js";
 import { typedAnswers } from "../typed-answer.js";
@@ -102,12 +102,8 @@ function composer(agent, submit) {
   };
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange });
   const send = h("button", "primary", "Send");
-  /** @param {SubmitEvent} event */
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    const typed = input.value;
-    if (send.ariaBusy || !(typed.trim() || files.length)) return;
-    send.ariaBusy = "true";
+  /** @param {string} typed */
+  const deliver = async (typed) => {
     try {
       await submit(typed, files);
       // What has been typed meanwhile stays.
@@ -117,7 +113,11 @@ function composer(agent, submit) {
     } catch (error) {
       fill(problem, failure(error));
     }
-    send.ariaBusy = null;
+  };
+  /** @param {SubmitEvent} event */
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (input.value.trim() || files.length) await whileBusy(send, () => deliver(input.value));
   };
   const attach = h("button", { type: "button", onclick: () => picker.click() }, "Attach");
   return { input, element: h("form", { onsubmit }, problem, attached, h("div", "composer", attach, picker, input, send)) };

@@ -37,12 +37,12 @@ impl Worker for ModelWorker {
         task.supervise_work(self.answer(&task)).await
     }
 
-    /// The model loop journals each turn and each call, so it can always be replayed.
     #[cfg(feature = "console")]
     fn is_model_loop(&self) -> bool {
         true
     }
 
+    /// The model loop journals each turn and each call, so it can always be replayed.
     fn may_restart(&self, _: &TaskRecord, _: &Toolkit) -> bool {
         true
     }

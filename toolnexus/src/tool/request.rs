@@ -123,6 +123,12 @@ impl Request {
         &self.id
     }
 
+    /// Returns a key that a task never uses twice. A question is asked again under the same id if
+    /// its answer did not fit, so the key includes the attempt.
+    pub(crate) fn attempt_key(&self) -> String {
+        format!("{}-{}", self.id, self.attempt)
+    }
+
     /// Returns what the request asks for.
     pub fn kind(&self) -> RequestKind {
         self.kind

@@ -161,8 +161,8 @@ impl ConfigState {
         let mut problems = Vec::new();
         let loaded = self.read(stamps, &mut problems);
         let changed = loaded.fingerprints.settings_changed_since(applied);
+        let since_start = loaded.fingerprints.settings_changed_since(&self.at_start);
         if changed.has_rules() {
-            let since_start = loaded.fingerprints.settings_changed_since(&self.at_start);
             if let Some(names) = since_start.fixed_tools() {
                 problems.push(Problem::error(format!(
                     "the rules have changed together with {names}, which takes a restart; \
@@ -184,7 +184,6 @@ impl ConfigState {
         }
         fail_on_fatal(problems.clone())?;
 
-        let since_start = loaded.fingerprints.settings_changed_since(&self.at_start);
         problems.extend(
             since_start
                 .needing_restart()

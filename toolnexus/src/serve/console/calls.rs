@@ -135,7 +135,7 @@ impl CallLog {
             tool: tool.name().to_owned(),
             source: tool.source(),
             caller: caller.clone(),
-            is_of_task: trace::task().is_some(),
+            is_of_task: trace::is_in_task(),
             outcome,
             error,
             elapsed,

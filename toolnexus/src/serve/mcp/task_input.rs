@@ -5,17 +5,8 @@ use serde_json::{Map, Value};
 use crate::support::json::to_value;
 use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::TaskRecord;
-use crate::tool;
 use crate::wire::a2a::{Message, Part};
 use crate::wire::mcp::{Revision, questions};
-
-/// The key of a task's question in `inputRequests` and `inputResponses`.
-///
-/// A key must never be used twice in one task. A question is asked again if its answer was invalid,
-/// so the key includes the attempt.
-pub(super) fn input_key(question: &tool::Request) -> String {
-    format!("{}-{}", question.id(), question.attempt)
-}
 
 /// Converts the responses to the task's open questions into message parts. Other responses are
 /// ignored.
@@ -29,7 +20,7 @@ pub(super) fn answer_parts(
         .iter()
         .filter(|question| question.is_for_caller())
     {
-        let Some(response) = responses.get(&input_key(question)) else {
+        let Some(response) = responses.get(&question.attempt_key()) else {
             continue;
         };
         let answer = questions::to_answer(question, response, Revision::MODERN)

@@ -18,7 +18,7 @@ use super::progress::progress_sink;
 use super::request::Request;
 use super::request_state::RequestState;
 use super::service::Service;
-use super::task_input::{answer_message, answer_parts, input_key};
+use super::task_input::{answer_message, answer_parts};
 use super::task_worker::{called_tool, error_of, result_of};
 use super::tasks::awaited_approval;
 use crate::auth::Scope;
@@ -27,7 +27,7 @@ use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::runtime::{Refusal, Until};
 use crate::tool::journal::{SCRIPT_KEY, Waits};
-use crate::tool::{ErrorKind, Progress, ToolError};
+use crate::tool::{self, ErrorKind, Progress, ToolError};
 use crate::wire::a2a::{Part, TaskState};
 use crate::wire::mcp::{RELATED_TASK, questions};
 
@@ -137,7 +137,13 @@ impl Service {
                         task_id: task.id.clone(),
                     };
                     return self
-                        .input_required(request, client, requests, input_key, state)
+                        .input_required(
+                            request,
+                            client,
+                            requests,
+                            tool::Request::attempt_key,
+                            state,
+                        )
                         .await;
                 }
                 _ => match self.ask_session(request, client, &record).await {

@@ -11,7 +11,7 @@ use super::input::input_requests;
 use super::legacy_tasks::{POLL_INTERVAL_MS, summary};
 use super::request::{Request, required};
 use super::service::Service;
-use super::task_input::{answer_message, answer_parts, input_key};
+use super::task_input::{answer_message, answer_parts};
 use super::task_worker::{error_of, result_of};
 use crate::support::json::to_value;
 use crate::support::jsonrpc::{INTERNAL_ERROR, RpcError};
@@ -146,7 +146,8 @@ impl Service {
             }
             (state, Some(waits)) if state.is_waiting() && waits.first_for_caller().is_some() => {
                 let capabilities = request.capabilities(client);
-                let requests = input_requests(&waits.requests, capabilities, input_key);
+                let requests =
+                    input_requests(&waits.requests, capabilities, tool::Request::attempt_key);
                 ("input_required", Some(("inputRequests", requests.into())))
             }
             _ => ("working", None),

@@ -78,11 +78,10 @@ pub(crate) fn add_hop(headers: &mut HeaderMap) {
     }
 }
 
-/// The id of the task that the running code works for. It is empty within an agent that runs
-/// without a task.
+/// Whether the running code works for a task, or within an agent that runs without one.
 #[cfg(feature = "console")]
-pub(crate) fn task() -> Option<Arc<str>> {
-    ambient().task_id
+pub(crate) fn is_in_task() -> bool {
+    ambient().task_id.is_some()
 }
 
 /// Runs the handling of a request in a span that is a child of its caller's span. If the request is

@@ -147,6 +147,6 @@ impl<'a> PageBuilder<'a> {
 }
 
 /// Returns a borrowed [`Cursor`].
-fn cursor_of(task: &Task) -> (Option<Timestamp>, &str) {
+pub(super) fn cursor_of(task: &Task) -> (Option<Timestamp>, &str) {
     (task.status.timestamp, &task.id)
 }

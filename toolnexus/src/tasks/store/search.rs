@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Cursor;
+use super::query::cursor_of;
 use crate::auth::Scope;
 use crate::tasks::model::TaskRecord;
 use crate::wire::a2a::TaskState;
@@ -71,7 +72,7 @@ impl TaskSearch {
         for item in items {
             let record = record_of(item);
             let task = record.task();
-            let position = (task.status.timestamp, task.id.as_str());
+            let position = cursor_of(task);
             if self.matches(record.scope(), task.state()) && before.is_none_or(|it| position < it) {
                 matching.push((position, item));
             }

@@ -151,15 +151,16 @@ impl<'a> JournalView<'a> {
     /// Whether the visitor could call the task's tool `name` over MCP. An agent may have a tool of
     /// its own under the name of one that is served.
     fn is_callable(&self, name: &str) -> bool {
-        let served = self.served.as_ref().and_then(|catalog| catalog.get(name));
-        let used = self.of_task.as_ref().and_then(|catalog| catalog.get(name));
-        served.is_some_and(|served| {
-            used.is_none_or(|used| {
-                let (served, used) = (served.spec(), used.spec());
-                !used.is_internal()
-                    && (is_script(name) || served.to_definition() == used.to_definition())
-            })
-        })
+        let Some(served) = self.served.as_ref().and_then(|catalog| catalog.get(name)) else {
+            return false;
+        };
+        let Some(used) = self.of_task.as_ref().and_then(|catalog| catalog.get(name)) else {
+            return true;
+        };
+        if used.spec().is_internal() {
+            return false;
+        }
+        is_script(name) || served.spec().to_definition() == used.spec().to_definition()
     }
 
     /// Returns the item for the next entry of the journal, if it has one.

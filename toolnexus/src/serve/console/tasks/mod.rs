@@ -95,7 +95,7 @@ impl Visitor<'_> {
         let now = self.host.runtime.clock.now();
         let is_open = |key: &String| {
             let mut open = record.questions().iter().filter(|it| !it.has_expired(now));
-            open.any(|request| question::key_of(request) == *key)
+            open.any(|request| request.attempt_key() == *key)
         };
         if !about.key.as_ref().is_none_or(is_open) {
             let cause = "the question has expired, or has been answered already";

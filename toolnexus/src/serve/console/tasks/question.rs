@@ -15,12 +15,6 @@ use crate::tasks::runtime::Refusal;
 use crate::tool::Request;
 use crate::tool::journal::{Entry, Fact, child_path};
 
-/// What tells a question apart on the page. One whose answer did not fit is asked again under the
-/// same id.
-pub(super) fn key_of(request: &Request) -> String {
-    format!("{}-{}", request.id(), request.attempt)
-}
-
 impl Visitor<'_> {
     /// The open question that this visitor may answer next: one for the task's caller, or else an
     /// approval that names the visitor among its approvers.
@@ -49,7 +43,7 @@ impl Visitor<'_> {
             .filter(|it| is_relayed && it.id() == request.id());
         let is_text = is_relayed && of_peer.is_none();
         Ok(json!({
-            "key": key_of(request),
+            "key": request.attempt_key(),
             "request": of_peer.as_ref().unwrap_or(request),
             "text": is_text.then(|| task.status.text()),
             "call": self.asking_call(&record, journal, request).await?,

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::journal::JournalView;
 use super::listing::summary;
-use super::question::key_of;
 use super::{About, root_call};
 use crate::serve::console::host::Visitor;
 use crate::support::heap_size::Footprint;
 use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::runtime::Refusal;
+use crate::tool::Request;
 
 /// A page ends with the batch of events that takes it past either of these.
 const PAGE_EVENTS: u64 = 5000;
@@ -38,7 +38,7 @@ impl Visitor<'_> {
         let question = self.answerable(&record);
         Ok(json!({
             "task": summary(&about.scope, record.task()),
-            "question": question.map(key_of),
+            "question": question.map(Request::attempt_key),
             "waits": describe_waits(&record),
             "items": items,
             "next": next,

@@ -17,8 +17,8 @@ const BATCH_ROWS: usize = 250;
 /// A page ends after this many rows, even if none of them has matched.
 const MAX_SCANNED_ROWS: usize = 20_000;
 
-/// Selects the time, the state and the identity of the rows before a cursor that meet a condition.
-/// The parameters are the time and the id of the cursor, and the limit.
+/// Selects the time and the id of the rows before a cursor that meet a condition. The parameters
+/// are the time and the id of the cursor, and the limit.
 macro_rules! select {
     ($condition:literal) => {
         concat!(
