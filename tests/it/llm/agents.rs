@@ -212,3 +212,20 @@ async fn a_url_in_a_message_reaches_the_model_as_text_and_is_not_fetched() {
     assert!(site.paths().is_empty());
     service.stop().await;
 }
+
+#[tokio::test]
+async fn each_request_has_the_instructions_and_a_skills_text_comes_only_once_it_is_loaded() {
+    let model = ScriptedModel::new()
+        .call("skill", json!({ "name": "packing" }))
+        .text("Packed.");
+    let (service, agent) = serve_tutor(&model).await;
+
+    agent.send("Pack.").await.unwrap();
+
+    for (request, is_loaded) in model.requests().iter().zip([false, true]) {
+        assert_has(&request.system, &["Does arithmetic.", "- packing: "]);
+        let sent = format!("{} {:?}", request.system, request.messages);
+        assert_eq!(sent.contains("Go through list.md."), is_loaded, "{sent}");
+    }
+    service.stop().await;
+}

@@ -10,7 +10,7 @@ use toolnexus::llm::{
     Budget, Completion, Limit, ModelError, ModelHooks, ModelRequest, Price, Provider, Role, Status,
     Style, TextSink, ToolCall,
 };
-use toolnexus::testing::{ScriptedModel, Simulation, a2a_client, each_crash};
+use toolnexus::testing::{McpClient, ScriptedModel, Simulation, a2a_client, each_crash};
 use toolnexus::{
     A2aProfile, Agent, App, Caller, CancellationToken, Client, Context, FnTool, Service,
     TaskContext, ToolError, ToolSpec, Toolkit, async_trait, json,
@@ -19,7 +19,7 @@ use toolnexus::{
 use super::helpers::{call_using_15_tokens, client_of};
 use super::provider::{self, event, streamed, whole};
 use crate::a2a::task;
-use crate::support::{assert_has, builder, toolkit};
+use crate::support::{assert_has, builder, mcp_and_a2a, toolkit};
 
 /// A model that calls each tool that the prompt names, one in each turn, and then answers. Each
 /// reply uses 100 tokens, and costs 0.25.
@@ -70,7 +70,7 @@ impl Provider for Spender {
 }
 
 impl Spender {
-    fn client(&self) -> Client {
+    pub(super) fn client(&self) -> Client {
         Client::with_provider(self.clone()).price(Price::per_million(2000.0, 4000.0))
     }
 
@@ -444,4 +444,41 @@ async fn the_usage_of_a_task_has_no_cost_if_no_model_has_a_price() {
 
     assert_eq!(ended.metadata["usage"]["turns"], 2);
     assert_eq!(ended.metadata["usage"].get("cost"), None);
+}
+
+#[tokio::test]
+async fn the_budgets_of_a_run_and_of_a_task_count_only_reported_usage() {
+    let model = ScriptedModel::new().call("whoami", json!({})).text("Done.");
+    let app = Spender::default()
+        .app()
+        .client(client_of(&model).max_tokens(1));
+    let app = app
+        .task_budget(Budget::new().tokens(1))
+        .daily_budget(Budget::new().tokens(1_000_000));
+    let service = app.build().await.unwrap();
+
+    let ended = task(desk_of(&service).await.send("hi").await);
+
+    assert_eq!(ended.text(), "Done.");
+}
+
+#[tokio::test]
+async fn a_call_that_is_no_task_has_a_tasks_budget_for_the_runs_that_are_part_of_it() {
+    let client = Spender::default().client();
+    let think = FnTool::new(ToolSpec::new("think", ""), move |arguments, cx: Context| {
+        let mut run = client.run("one two three", &Toolkit::default());
+        if arguments.take("is_part").unwrap() {
+            run = run.part_of(&cx);
+        }
+        async move { Ok(format!("{:?}", run.await?.status)) }
+    });
+    let app = mcp_and_a2a(Toolkit::builder().tool(think)).task_budget(Budget::new().tokens(100));
+    let service = app.build().await.unwrap();
+
+    for (is_part, expected) in [(true, "Incomplete(TaskTokens)"), (false, "Done")] {
+        let client = McpClient::new(&service);
+        let outcome = client.call("think", json!({ "is_part": is_part })).await;
+
+        assert_eq!(outcome.text(), expected);
+    }
 }

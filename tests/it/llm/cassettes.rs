@@ -170,3 +170,18 @@ async fn a_recording_that_an_editor_has_saved_again_is_replayed() {
 
     assert_eq!(replayed.unwrap(), recorded);
 }
+
+#[tokio::test]
+async fn the_recording_of_a_failed_connection_has_no_address() {
+    let (_folder, path) = new_path();
+    let endpoint = Cassette::record(&path).wrap(Endpoint::at(closed_port(), "m"));
+    let client = Client::with_provider(endpoint).retries(0);
+
+    client.run("hi", &Toolkit::default()).await.unwrap_err();
+
+    let text = std::fs::read_to_string(path).unwrap();
+    assert!(
+        text.contains("cannot connect") && !text.contains("127.0.0.1"),
+        "{text}"
+    );
+}

@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use futures_util::StreamExt as _;
 use futures_util::future::join_all;
-use toolnexus::llm::Budget;
+use toolnexus::llm::{Budget, Style};
 use toolnexus::testing::{ScriptedModel, Simulation, a2a_client};
 use toolnexus::{A2aProfile, Agent, App, Caller, SqlStore, TaskContext, a2a, json};
 
 use super::budgets::{Spender, assert_stopped, desk_of};
 use super::helpers::client_of;
+use super::provider::{Provider, delta_event, says_ok, streamed};
 use crate::a2a::task;
 use crate::stores::databases::{create_postgres, execute};
-use crate::support::assert_has;
+use crate::support::{assert_has, builder};
 
 #[tokio::test]
 async fn a_daily_budget_is_each_callers_own_outlasts_a_restart_and_is_renewed_the_next_day() {
@@ -188,4 +189,61 @@ async fn replicas_on_sqlite_share_a_daily_budget() {
 #[ignore = "needs PostgreSQL; run tests/interop/postgres"]
 async fn replicas_on_postgres_share_a_daily_budget() {
     check_replicas_share_a_daily_budget(&create_postgres("budgets").await).await;
+}
+
+#[tokio::test]
+async fn each_caller_who_matches_a_pattern_has_its_budget_in_place_of_the_daily_one() {
+    let app = || {
+        let app = Spender::default()
+            .app()
+            .daily_budget(Budget::new().tokens(0));
+        app.daily_budget_for("bot-*", Budget::new().tokens(100))
+    };
+    let mut simulation = Simulation::start(app).await.unwrap();
+
+    for (name, is_served) in [
+        ("bot-1", true),
+        ("bot-1", false),
+        ("bot-2", true),
+        ("ann", false),
+    ] {
+        simulation.set_caller(Caller::named(name));
+        let ended = simulation.send("desk", " ").await.unwrap();
+
+        assert_eq!(ended.text() == "Done.", is_served, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_daily_budget_of_the_config_replaces_that_of_the_code() {
+    let config = json!({ "toolnexus": { "budgets": { "daily": { "tokens": 1000 } } } });
+    let app = App::new(builder().config(config))
+        .a2a(A2aProfile::new().agent(Agent::over_toolkit("Desk")))
+        .client(Spender::default().client())
+        .daily_budget(Budget::new().tool_calls(0));
+    let service = app.build().await.unwrap();
+
+    let ended = task(desk_of(&service).await.send("whoami").await);
+
+    assert_eq!(ended.text(), "Done.");
+}
+
+#[tokio::test]
+async fn a_stream_that_breaks_is_charged_a_token_for_every_three_bytes() {
+    for (tokens, expected_requests) in [(1000, 1), (1100, 2)] {
+        let broken = streamed([delta_event(json!({ "content": "x".repeat(3000) }))]);
+        let provider = Provider::start([broken, says_ok()]).await;
+        let app = App::default()
+            .a2a(A2aProfile::new().agent(Agent::new("Desk")))
+            .client(provider.client(Style::OpenAi))
+            .daily_budget(Budget::new().tokens(tokens));
+        let service = app.build().await.unwrap();
+        let desk = desk_of(&service).await;
+
+        for _ in 0..2 {
+            desk.stream("hi").await.unwrap().count().await;
+        }
+
+        assert_eq!(provider.bodies().len(), expected_requests, "{tokens}");
+    }
 }

@@ -370,3 +370,27 @@ async fn a_task_says_which_files_of_its_tools_the_model_could_not_read() {
         &["could not read the file `receipt.pdf`", "audio/wav"],
     );
 }
+
+#[tokio::test]
+async fn each_style_is_sent_images_of_four_types() {
+    for style in [Style::OpenAi, Style::Anthropic, Style::Responses] {
+        for media_type in ["image/png", "image/jpeg", "image/gif", "image/webp"] {
+            let part = sent_part(style, "", File::bytes([0xff], media_type)).await;
+
+            assert_has(&part["type"], &["image"]);
+            assert_has(part, &[media_type]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_profile_can_add_a_format_of_sound() {
+    let part = sent_part(
+        Style::OpenAi,
+        "openrouter",
+        File::bytes("fLaC", "audio/flac"),
+    )
+    .await;
+
+    assert_eq!(part["input_audio"]["format"], "flac");
+}

@@ -3,6 +3,8 @@
 mod agents;
 mod budgets;
 mod cassettes;
+mod chat;
+mod compaction;
 mod config;
 mod conversations;
 mod daily_budgets;
@@ -14,6 +16,7 @@ mod hand_over;
 mod helpers;
 mod limits;
 mod live;
+mod named_models;
 mod options;
 mod profiles;
 pub(crate) mod provider;

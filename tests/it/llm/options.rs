@@ -223,3 +223,31 @@ async fn a_reader_is_told_that_the_reasoning_of_a_failed_attempt_is_void() {
         ["(hm)", "retry", "ok"]
     );
 }
+
+#[tokio::test]
+async fn openai_and_azure_are_sent_no_temperature_while_the_model_reasons() {
+    for (name, expected) in [("openai", None), ("azure", None), ("mistral", Some(0.2))] {
+        let set = |it: Endpoint| {
+            it.profile(Profile::named(name).unwrap())
+                .temperature(0.2)
+                .reasoning_effort(ReasoningEffort::Low)
+        };
+
+        let body = request(Style::OpenAi, set, ToolChoice::Auto).await;
+
+        assert_eq!(body["temperature"].as_f64(), expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_stream_is_asked_for_only_if_someone_reads_the_text() {
+    for style in STYLES {
+        let provider = Provider::start([says_ok()]).await;
+
+        provider.run(style).await.unwrap();
+        let unread = request(style, |it| it, ToolChoice::Auto).await;
+
+        assert_eq!(provider.bodies()[0]["stream"], true, "{style:?}");
+        assert_eq!(unread.get("stream"), None, "{style:?}");
+    }
+}

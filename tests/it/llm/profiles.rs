@@ -10,6 +10,7 @@ use super::helpers::describe_calls;
 use super::provider::{
     Provider, calls, delta_event, done_event, http_error, roles, says, says_ok, streamed, whole,
 };
+use crate::manual::reference::page::{Page, code_in};
 use crate::support::{assert_has, toolkit};
 use crate::toolkit::mirror;
 
@@ -387,4 +388,16 @@ async fn reasoning_that_is_counted_only_in_the_total_counts_as_output() {
     let usage = provider.run(Style::OpenAi).await.unwrap().usage;
 
     assert_eq!((usage.input_tokens, usage.output_tokens), (10, 205));
+}
+
+#[test]
+fn the_manual_lists_exactly_the_profiles() {
+    let page = Page::reference("providers").text.replace('\n', " ");
+    let (_, rest) = page.split_once("The profiles are ").unwrap();
+    let (list, _) = rest.split_once(". ").unwrap();
+
+    assert_eq!(
+        Vec::from_iter(code_in(list)),
+        Vec::from_iter(Profile::names())
+    );
 }

@@ -200,6 +200,13 @@ impl Provider {
         Some(value.to_str().unwrap().to_owned())
     }
 
+    /// Returns a header of the latest request.
+    pub(crate) fn last_header(&self, name: &str) -> Option<String> {
+        let requests = self.requests.lock().unwrap();
+        let value = requests.last()?.head.headers.get(name)?;
+        Some(value.to_str().unwrap().to_owned())
+    }
+
     /// Returns the path of each request so far.
     pub(crate) fn paths(&self) -> Vec<String> {
         let requests = self.requests.lock().unwrap();
@@ -213,7 +220,7 @@ impl Provider {
     }
 }
 
-struct RetryWithoutDelay;
+pub(super) struct RetryWithoutDelay;
 
 impl ModelHooks for RetryWithoutDelay {
     fn retry(&self, _: &ModelError, _: u32, planned: Option<Duration>) -> Option<Duration> {

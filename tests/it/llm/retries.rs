@@ -1,15 +1,20 @@
 //! Which failed requests are retried, and after what delay.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::time::Instant;
 use toolnexus::llm::{ModelError, ModelHooks, Style};
+use toolnexus::testing::ScriptedModel;
 use toolnexus::{Client, Toolkit, json};
 
+use super::helpers::client_of;
 use super::provider::{
-    Provider, ScriptedResponse, delta_event, event, http_error, says_ok, streamed,
+    Provider, RetryWithoutDelay, ScriptedResponse, delta_event, event, http_error, says_ok,
+    streamed,
 };
-use crate::support::{assert_has, closed_port};
+use crate::support::{assert_has, closed_port, skip_time, spawn};
 
 /// Returns each kind of failure that may pass by itself, with a name for it.
 fn transient_failures() -> Vec<(String, ScriptedResponse)> {
@@ -138,4 +143,93 @@ async fn without_retry_after_the_delay_backs_off_exponentially() {
         let delay_ms = delay.unwrap().as_millis();
         assert!(range.contains(&delay_ms), "{delay_ms} is not in {range:?}");
     }
+}
+
+/// A model that fails once for each of `delays`, asking for that delay if for any, and then answers.
+fn failing_with(delays: impl IntoIterator<Item = Option<Duration>>) -> ScriptedModel {
+    let mut model = ScriptedModel::new();
+    for delay in delays {
+        model = model.fail(ModelError::transient("busy", delay));
+    }
+    model.text("first")
+}
+
+/// Records when each attempt fails, and leaves the loop's plan as it is.
+#[derive(Clone, Default)]
+struct FailureTimes(Arc<Mutex<Vec<Instant>>>);
+
+impl ModelHooks for FailureTimes {
+    fn retry(&self, _: &ModelError, _: u32, planned: Option<Duration>) -> Option<Duration> {
+        self.0.lock().unwrap().push(Instant::now());
+        planned
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_doubles_from_half_a_second_to_32_seconds_less_up_to_half_at_random() {
+    let times = FailureTimes::default();
+    let client = client_of(&failing_with([None; 41]))
+        .retries(41)
+        .model_hooks(times.clone());
+
+    client.run("hi", &Toolkit::default()).await.unwrap();
+
+    let times = times.0.lock().unwrap();
+    let waits: Vec<_> = times
+        .windows(2)
+        .map(|pair| (pair[1] - pair[0]).as_millis())
+        .collect();
+    let longest = [500, 1000, 2000, 4000, 8000, 16_000]
+        .into_iter()
+        .chain([32_000; 34]);
+    for (wait, longest) in waits.iter().zip(longest) {
+        assert!((longest / 2..=longest).contains(wait), "{waits:?}");
+    }
+    assert!(waits[6..].iter().any(|wait| *wait != waits[6]), "{waits:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_delay_that_a_provider_asks_for_is_waited_in_full() {
+    let delay = Duration::from_secs(90);
+    let client = client_of(&failing_with([Some(delay)]));
+    let start = Instant::now();
+
+    client.run("hi", &Toolkit::default()).await.unwrap();
+
+    assert_eq!(start.elapsed(), delay);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_is_asked_once_the_retries_are_used_up_or_would_wait_over_two_seconds() {
+    for (delays_ms, expected) in [
+        (vec![2000, 2000], "first"),
+        (vec![2000, 2000, 2000], "second"),
+        (vec![2001], "second"),
+    ] {
+        let first = failing_with(delays_ms.iter().map(|ms| Some(Duration::from_millis(*ms))));
+        let second = ScriptedModel::new().text("second");
+        let client = client_of(&first).fallback(client_of(&second));
+
+        let result = client.run("hi", &Toolkit::default()).await.unwrap();
+
+        assert_eq!(result.text, expected, "{delays_ms:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_provider_that_stays_silent_is_asked_again() {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let silent_at_first = async move || {
+        if requests.fetch_add(1, Ordering::Relaxed) == 0 {
+            skip_time(Duration::from_secs(601)).await;
+            std::future::pending::<()>().await;
+        }
+        axum::Json(json!({ "choices": [{ "message": { "content": "ok" } }] }))
+    };
+    let url = spawn(axum::Router::new().fallback(silent_at_first)).await;
+    let client = Client::new(url, Style::OpenAi, "m").model_hooks(RetryWithoutDelay);
+
+    let result = client.run("hi", &Toolkit::default()).await;
+
+    assert_eq!(result.unwrap().text, "ok");
 }

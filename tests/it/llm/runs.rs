@@ -188,3 +188,39 @@ async fn a_model_hook_can_stop_a_request_from_being_sent() {
     assert_eq!(error.to_string(), "not sent");
     assert_eq!(model.requests().len(), 0);
 }
+
+struct RefusingReplies;
+
+#[async_trait]
+impl ModelHooks for RefusingReplies {
+    async fn after(&self, _: &mut Completion) -> Result<(), ModelError> {
+        Err(ModelError::new("not shown"))
+    }
+}
+
+#[tokio::test]
+async fn a_model_hook_can_refuse_a_reply() {
+    let model = ScriptedModel::new().call("whoami", json!({}));
+    let client = client_of(&model).model_hooks(RefusingReplies);
+
+    let error = client.run("Go", &toolkit().await).await.unwrap_err();
+
+    assert_eq!(error.to_string(), "not shown");
+    assert_eq!(error.messages().len(), 1);
+}
+
+#[tokio::test]
+async fn each_call_of_a_run_that_fails_has_its_result() {
+    let model = ScriptedModel::new()
+        .calls([("whoami", json!({})), ("refuse", json!({}))])
+        .fail(ModelError::new("down"));
+
+    let error = client_of(&model)
+        .run("Go", &toolkit().await)
+        .await
+        .unwrap_err();
+
+    let results = error.messages().last().unwrap().results();
+    let texts: Vec<_> = results.map(|result| &result.text).collect();
+    assert_eq!(texts, ["anonymous", "out of stock"]);
+}

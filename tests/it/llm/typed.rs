@@ -1,5 +1,9 @@
 //! Typed agents, and the structured output of providers.
 
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use toolnexus::__private::schemars::JsonSchema;
 use toolnexus::a2a::{self, SendOptions, Task, TaskState};
 use toolnexus::llm::{Profile, Style};
 use toolnexus::testing::{ScriptedModel, a2a_client};
@@ -194,6 +198,7 @@ async fn each_style_is_asked_for_its_own_structured_output() {
     for (style, profile) in [
         (Style::OpenAi, "openai"),
         (Style::Responses, "openai"),
+        (Style::Responses, "azure"),
         (Style::Anthropic, "anthropic"),
     ] {
         let schema = enforced_schema(style, profile, &toolkit().await)
@@ -251,4 +256,26 @@ async fn a_schema_that_is_refused_does_not_turn_structured_output_off_for_later_
     }
 
     assert!(provider.bodies()[2]["response_format"].is_object());
+}
+
+/// Whether a run with the type `T` asks its server to enforce its schema. The model gives `answer`.
+async fn is_enforced<T: DeserializeOwned + JsonSchema>(answer: &str) -> bool {
+    let provider = Provider::start([says(answer)]).await;
+    let run = provider
+        .client(Style::OpenAi)
+        .run("Claim.", &Toolkit::default());
+    run.typed::<T>().await.unwrap();
+    provider.bodies()[0].get("response_format").is_some()
+}
+
+#[toolnexus::data]
+struct Votes {
+    by_name: BTreeMap<String, bool>,
+}
+
+#[tokio::test]
+async fn structured_output_needs_a_struct_at_the_root_and_no_map() {
+    assert!(is_enforced::<Verdict>(r#"{"approved": true}"#).await);
+    assert!(!is_enforced::<Vec<Verdict>>("[]").await);
+    assert!(!is_enforced::<Votes>(r#"{"by_name": {}}"#).await);
 }
