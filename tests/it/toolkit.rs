@@ -1,11 +1,16 @@
 //! The toolkit as a collection, and the path that each call takes.
 
+use std::path::Path;
+
 use toolnexus::{
-    Approval, CancellationToken, Context, Dialect, Filter, FnTool, Outcome, ToolError, ToolHooks,
-    ToolSpec, Toolkit, Value, async_trait, json,
+    Approval, CancellationToken, Context, Dialect, Filter, FnTool, McpServer, OpenApi, Outcome,
+    ToolError, ToolHooks, ToolSpec, Toolkit, Value, async_trait, json,
 };
 
-use crate::support::{assert_has, builder, mock, names, suspended, toolkit, with_timeout};
+use crate::support::{
+    MOCK, assert_has, builder, closed_port, mock, names, program, run, suspended, toolkit,
+    with_timeout, write,
+};
 
 /// Makes a tool that returns its arguments.
 pub(crate) fn mirror(name: &str, schema: Value) -> FnTool {
@@ -340,4 +345,116 @@ async fn a_caller_can_cancel_a_tool_on_seeing_its_progress() {
     let outcome = with_timeout(toolkit.execute_with("hang", json!({}), cx)).await;
 
     assert_eq!(outcome.text(), "`hang` was cancelled");
+}
+
+#[test]
+fn the_declarations_map_the_aliases_of_a_call_back() {
+    let toolkit = Toolkit::default();
+    let schema = json!({ "properties": { "a b": { "type": "string" } } });
+    toolkit.register(mirror("1st.tool", schema)).unwrap();
+    let declarations = toolkit.declarations(Dialect::Anthropic);
+    let declared = &declarations.as_slice()[0];
+    let properties = declared["input_schema"]["properties"].as_object().unwrap();
+    let key = properties.keys().next().unwrap();
+
+    let restored = declarations.restore(declared["name"].as_str().unwrap(), json!({ key: "x" }));
+
+    assert_ne!(key, "a b");
+    assert_eq!(restored, ("1st.tool".to_owned(), json!({ "a b": "x" })));
+}
+
+#[tokio::test]
+async fn an_api_can_be_added_to_a_running_toolkit() {
+    let toolkit = Toolkit::default();
+    let paths = json!({ "/pets": { "get": { "operationId": "pets" } } });
+    let document = json!({ "openapi": "3.0.3", "paths": paths });
+
+    toolkit.add_openapi(OpenApi::from_value("shop", document).base_url(closed_port()));
+    toolkit.ready().await;
+
+    assert_eq!(names(&toolkit), ["shop_pets"]);
+}
+
+/// Writes the definitions of `tools` into `folder`, and returns the command of a server with them.
+pub(crate) fn command_serving(folder: &Path, tools: Value) -> [String; 3] {
+    let file = write(folder, "tools.json", json!({ "tools": tools }).to_string());
+    [MOCK, "defined", file.to_str().unwrap()].map(String::from)
+}
+
+#[tokio::test]
+async fn a_servers_tool_is_destructive_unless_its_hints_say_otherwise_and_no_other_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let tools = json!([
+        { "name": "unhinted" },
+        { "name": "harmless", "annotations": { "destructiveHint": false } },
+        { "name": "reading", "annotations": { "readOnlyHint": true } },
+    ]);
+    let server = McpServer::local("up", command_serving(folder.path(), tools));
+    let builder = Toolkit::builder()
+        .server(server)
+        .tool(mirror("own", json!({})));
+    let toolkit = builder
+        .approval(Approval::destructive())
+        .build()
+        .await
+        .unwrap();
+
+    for (name, asks) in [
+        ("up_unhinted", true),
+        ("up_harmless", false),
+        ("up_reading", false),
+        ("own", false),
+    ] {
+        let outcome = toolkit.execute(name, json!({})).await;
+
+        assert!(!outcome.is_error() || asks, "{outcome:?}");
+        assert_eq!(matches!(outcome, Outcome::Suspended(_)), asks, "{name}");
+    }
+    toolkit.close().await;
+}
+
+#[tokio::test]
+async fn a_renamed_tool_has_a_suffix_and_a_rule_that_allows_it_must_have_that_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let command = command_serving(folder.path(), json!([{ "name": "a.b" }, { "name": "a/b" }]));
+    let builder = Toolkit::builder().server(McpServer::local("up", command));
+    let toolkit = builder.build().await.unwrap();
+
+    let renamed = names(&toolkit).remove(1);
+
+    let suffix = renamed.strip_prefix("up_a_b_").unwrap();
+    assert!(
+        suffix.len() == 6 && u32::from_str_radix(suffix, 16).is_ok(),
+        "{renamed}"
+    );
+    for name in ["up_a_b", &renamed] {
+        assert_eq!(names(&toolkit.filtered(Filter::only([name]))), [name]);
+    }
+    toolkit.close().await;
+}
+
+#[tokio::test]
+async fn a_tool_that_is_hidden_renamed_or_shortened_is_warned_of() {
+    for (server, tools, expected) in [
+        // The fixture has a tool `write_out`.
+        ("write", json!([{ "name": "out" }]), "`write_out`"),
+        (
+            "up",
+            json!([{ "name": "a.b" }, { "name": "a/b" }]),
+            "`up_a_b_",
+        ),
+        ("up", json!([{ "name": "x".repeat(128) }]), "`up_xxx"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let command = command_serving(folder.path(), tools);
+        let config = json!({ "mcpServers": { server: { "command": command } } });
+        write(folder.path(), "mcp.json", config.to_string());
+
+        let log = run(&mut program(folder.path(), &["tools"]), "")
+            .await
+            .stderr;
+
+        let is_warning = |line: &str| line.contains("WARN") && line.contains(expected);
+        assert!(log.lines().any(is_warning), "{expected}: {log}");
+    }
 }

@@ -1,7 +1,9 @@
 //! The cards and handlers of the agents that `#[agent]` makes.
 
 use fixtures::agents::{Echo, Tutor};
-use toolnexus::{A2aProfile, App, Service, TaskContext, ToolError, Toolkit, agent, json, testing};
+use toolnexus::{
+    A2aProfile, App, Client, Service, Skill, TaskContext, ToolError, Toolkit, agent, json, testing,
+};
 
 #[agent(handler = Blocking::reply)]
 struct Blocking {
@@ -80,4 +82,44 @@ async fn a_sync_handler_gets_the_state_as_self() {
     let response = blocking.send("Ann").await.unwrap();
 
     assert_eq!(response.text(), "dear Ann");
+}
+
+#[tokio::test]
+async fn the_version_of_an_agent_is_by_default_that_of_its_crate() {
+    let service = service_with_agents().await;
+
+    let tutor = testing::a2a_client(&service, "/a2a/maths-tutor")
+        .await
+        .unwrap();
+
+    assert_eq!(tutor.card().version(), env!("CARGO_PKG_VERSION"));
+}
+
+#[agent(skills("tea-*"), team("help*"))]
+struct Host;
+
+#[tokio::test]
+async fn patterns_name_the_skills_of_the_toolkit_and_the_agents_of_the_config() {
+    let model = testing::ScriptedModel::new().text("ok");
+    let subagents = json!({ "helper": {}, "stranger": {} });
+    let builder = Toolkit::builder()
+        .agent_of::<Host>()
+        .skill(Skill::new("tea-making", "Brews.", ""))
+        .skill(Skill::new("baking", "Bakes.", ""))
+        .config(json!({ "toolnexus": { "subagents": subagents } }));
+    let app = App::new(builder).a2a(A2aProfile::new());
+    let service = app
+        .client(Client::with_provider(model.clone()))
+        .build()
+        .await
+        .unwrap();
+
+    let host = testing::a2a_client(&service, "/a2a/host").await.unwrap();
+    host.send("hi").await.unwrap();
+
+    let request = &model.requests()[0];
+    let mut tools: Vec<_> = request.tools().iter().map(|it| it.spec().name()).collect();
+    tools.sort_unstable();
+    assert_eq!(tools, ["helper", "skill"]);
+    assert!(request.system.contains("tea-making") && !request.system.contains("baking"));
 }

@@ -1,12 +1,14 @@
 //! Calls of a function that fails, panics, takes too long or blocks its thread.
 
 use std::sync::Barrier;
+use std::time::Duration;
 
 use futures_util::future::join;
-use toolnexus::{ErrorKind, State, Toolkit, json, tool};
+use toolnexus::testing::ScriptedModel;
+use toolnexus::{Client, Context, ErrorKind, State, ToolError, Toolkit, json, tool};
 
 use super::{failure, tool_of};
-use crate::support::{toolkit, with_timeout};
+use crate::support::{MINUTE, toolkit, with_timeout};
 
 #[tokio::test]
 async fn a_returned_error_is_a_failure() {
@@ -78,4 +80,39 @@ async fn sync_tools_do_not_block_the_runtime() {
 
     // A barrier makes exactly one of its threads the leader.
     assert_ne!(first.text(), second.text());
+}
+
+#[tool(timeout = "2h")]
+fn patient() {}
+
+#[tool(timeout = "2s")]
+fn brisk(cx: Context) -> Result<&'static str, ToolError> {
+    cx.approve("Go on?")?;
+    Ok("went on")
+}
+
+#[tokio::test]
+async fn a_timeout_may_be_in_seconds_or_in_hours() {
+    assert_eq!(
+        tool_of(brisk).await.spec().timeout(),
+        Some(Duration::from_secs(2))
+    );
+    assert_eq!(
+        tool_of(patient).await.spec().timeout(),
+        Some(Duration::from_secs(7200))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_an_answer_does_not_count_towards_a_timeout() {
+    let toolkit = Toolkit::builder().function(brisk).build().await.unwrap();
+    let model = ScriptedModel::new().call("brisk", json!({})).text("ok");
+    let client = Client::with_provider(model).wait_for(async |request| {
+        tokio::time::sleep(MINUTE).await;
+        request.approve()
+    });
+
+    let result = client.run("Go", &toolkit).await.unwrap();
+
+    assert_eq!(result.calls[0].1.text, "went on");
 }

@@ -1,14 +1,16 @@
-//! What the attributes `#[tool]`, `#[data]`, `#[skill]` and `#[agent]` make of plain Rust.
+//! What the attributes `#[tool]`, `#[data]`, `#[skill]`, `#[agent]` and the others make of plain Rust.
 
 mod agents;
 mod calls;
 mod methods;
+mod offers;
 mod questions;
 mod replacing;
 mod results;
 mod signatures;
 mod skills;
 mod start_up;
+mod views;
 
 use std::sync::Arc;
 

@@ -147,3 +147,15 @@ async fn a_tool_that_only_looks_like_a_replacement_fails_start_up() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_fake_keeps_the_schemas_of_the_real_tool() {
+    let real = || Toolkit::builder().function(fixtures::tools::flip);
+    let faked = real().replace_tool(tool_saying("flip", "fake"));
+
+    let real = real().build().await.unwrap().get("flip").unwrap();
+    let fake = faked.build().await.unwrap().get("flip").unwrap();
+
+    assert_eq!(fake.spec().input_schema(), real.spec().input_schema());
+    assert_eq!(fake.spec().output_schema(), real.spec().output_schema());
+}

@@ -264,3 +264,47 @@ async fn data_works_below_the_derives_of_serde() {
     assert_eq!(outcome.text(), arguments.to_string());
     assert_has(tool.spec().input_schema(), &["rowNumber"]);
 }
+
+/// This compiles only if `#[data]` leaves out the derives below it.
+#[toolnexus::data]
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Stub {
+    number: u8,
+}
+
+#[tool]
+fn tear(stub: Stub) -> Stub {
+    stub
+}
+
+#[tokio::test]
+async fn data_works_above_the_derives_of_serde() {
+    let outcome = tool_of(tear)
+        .await
+        .execute(json!({ "stub": { "number": 3 } }))
+        .await;
+
+    assert_eq!(outcome.text(), r#"{"number":3}"#);
+}
+
+#[tokio::test]
+async fn a_decimal_that_is_given_as_a_number_of_15_digits_is_exact() {
+    let mut arguments = invoice_arguments();
+    arguments["amount"] = json!(9_999_999_999_999.99);
+
+    let outcome = tool_of(invoice).await.execute(arguments).await;
+
+    assert_has(outcome.text(), &[r#""amount":"9999999999999.99""#]);
+}
+
+#[tool]
+fn bounded(#[param(min = 1)] amount: rust_decimal::Decimal) -> String {
+    amount.to_string()
+}
+
+#[tokio::test]
+async fn a_bound_on_a_decimal_stops_start_up() {
+    let built = Toolkit::builder().function(bounded).build().await;
+
+    assert_has(built.unwrap_err(), &["has `min` on `amount`"]);
+}

@@ -248,3 +248,45 @@ async fn bad_arguments_name_the_argument_and_what_was_expected() {
         assert_eq!(error.to_string(), message);
     }
 }
+
+#[tool]
+fn weigh(
+    point: &Point,
+    #[param(min = 0.5, max = 1.5)] weight: f64,
+    #[param(max_len = 1)] labels: Vec<String>,
+) -> BTreeMap<String, f64> {
+    labels
+        .into_iter()
+        .map(|label| (label, f64::from(point.x) * weight))
+        .collect()
+}
+
+async fn weigh_with(weight: f64, labels: &[&str]) -> Outcome {
+    let arguments = json!({ "point": { "x": 1, "y": 0 }, "weight": weight, "labels": labels });
+    tool_of(weigh).await.execute(arguments).await
+}
+
+#[tokio::test]
+async fn the_bounds_of_a_float_and_of_a_list_are_inclusive() {
+    for (weight, labels, is_refused) in [
+        (0.5, &["a"][..], false),
+        (1.5, &["a"], false),
+        (0.4, &["a"], true),
+        (1.6, &["a"], true),
+        (1.0, &["a", "b"], true),
+    ] {
+        let outcome = weigh_with(weight, labels).await;
+
+        assert_eq!(outcome.is_error(), is_refused, "{weight} {labels:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_returned_map_is_structured_content_with_an_output_schema() {
+    let Outcome::Done(output) = weigh_with(0.5, &["a"]).await else {
+        panic!("`weigh` has not ended");
+    };
+
+    assert_eq!(output.structured(), Some(&json!({ "a": 0.5 })));
+    assert!(tool_of(weigh).await.spec().output_schema().is_some());
+}

@@ -58,3 +58,15 @@ async fn an_embedded_file_can_be_read() {
 
     assert_eq!(outcome.text().trim(), "socks");
 }
+
+#[skill(path = "skills/packing")]
+const AT_BOTH_PLACES: &str;
+
+#[tokio::test]
+async fn a_path_is_looked_up_from_the_crates_root_before_the_source_files_folder() {
+    let builder = Toolkit::builder().skill_of::<AT_BOTH_PLACES>();
+
+    let toolkit = builder.build().await.unwrap();
+
+    assert_has(toolkit.skills_prompt(), &["Packs a bag for a trip."]);
+}

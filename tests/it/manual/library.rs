@@ -3,14 +3,23 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
 use clap::Parser as _;
 use toolnexus::testing::a2a_client;
 use toolnexus::{
-    A2aProfile, App, Args, Context, Outcome, TaskContext, ToolError, ToolHooks, ToolSpec, Toolkit,
-    Value, agent, async_trait, json, tool,
+    A2aProfile, App, Args, Audit, Context, HttpTool, McpServer, Outcome, Rule, Server, TaskContext,
+    ToolError, ToolHooks, ToolSpec, Toolkit, Value, agent, async_trait, json, prompt, tool,
 };
 
-use crate::support::{assert_has, builder, http, mcp_and_a2a, with_timeout};
+use super::reference::page::{Page, code_in};
+use crate::cli::with_own_flags;
+use crate::mcp::legacy;
+use crate::support::{
+    assert_has, builder, http, mcp_and_a2a, reply, run, serve, spawn, tokens, with_timeout,
+};
+use crate::toolkit::command_serving;
 
 const PAGE: &str = include_str!("../../../docs/reference/library.md");
 const MANIFEST: &str = include_str!("../../../toolnexus/Cargo.toml");
@@ -192,4 +201,162 @@ struct Demanding {
 fn a_required_flag_is_required_for_schema_too() {
     assert!(Demanding::try_parse_from(["shop", "--region", "eu", "schema"]).is_ok());
     assert!(Demanding::try_parse_from(["shop", "schema"]).is_err());
+}
+
+#[test]
+fn a_feature_turns_on_what_its_row_says_that_it_implies() {
+    let mut checked = 0;
+    for row in Page::reference("library").rows(&["Feature"]) {
+        if let Some((_, implied)) = row.cell(2).split_once("It implies ") {
+            let implied = code_in(implied).next().unwrap();
+            assert!(is_turned_on_by(implied, row.name()), "{}", row.name());
+            checked += 1;
+        }
+    }
+    assert!(checked > 0);
+}
+
+#[tool]
+async fn fetch_from_safe(cx: Context) -> Result<String, ToolError> {
+    Ok(cx.call("open_safe", json!({})).await?.text())
+}
+
+#[agent(tools(open_safe, fetch_from_safe), handler = send_for)]
+struct Banker;
+
+async fn send_for(task: TaskContext) -> Result<String, ToolError> {
+    Ok(task.call("fetch_from_safe", json!({})).await?.text())
+}
+
+#[tokio::test]
+async fn a_tool_that_runs_for_an_agent_reaches_its_internal_tool_and_the_call_is_audited() {
+    let (sender, mut audited) = tokio::sync::mpsc::unbounded_channel();
+    let audit = Audit::to(move |event| drop(sender.send(event.tool.to_owned())));
+    let app = App::new(Toolkit::builder().agent_of::<Banker>()).a2a(A2aProfile::new());
+    let service = app.audit(audit).build().await.unwrap();
+
+    let agent = a2a_client(&service, "/a2a/banker").await.unwrap();
+
+    assert_eq!(agent.send("Fetch it.").await.unwrap().text(), "open");
+    while with_timeout(audited.recv()).await.unwrap() != "open_safe" {}
+}
+
+#[tokio::test]
+async fn the_command_line_has_no_internal_tool() {
+    let folder = tempfile::tempdir().unwrap();
+
+    let ended = run(&mut with_own_flags(folder.path(), &["call", "stray"]), "").await;
+
+    assert_has(ended.stdout + &ended.stderr, &["unknown tool `stray`"]);
+}
+
+#[tool]
+fn pay() -> anyhow::Result<()> {
+    Err(anyhow::Error::from(query().unwrap_err()).context("paying"))
+}
+
+#[tokio::test]
+async fn without_masking_the_caller_gets_all_the_causes_of_an_error() {
+    let toolkit = Toolkit::builder().function(pay).build().await.unwrap();
+
+    let text = toolkit.execute("pay", json!({})).await.text();
+
+    assert_eq!(text, "paying: no table `cards`");
+}
+
+#[prompt]
+fn statement() -> std::io::Result<()> {
+    query()
+}
+
+#[tokio::test]
+async fn the_error_of_a_prompt_is_masked() {
+    let builder = Toolkit::builder().function(statement).mask_errors(true);
+    let server = serve(mcp_and_a2a(builder)).await;
+
+    let (_, body) = reply(legacy(
+        server.url(),
+        "prompts/get",
+        json!({ "name": "statement" }),
+    ))
+    .await;
+
+    assert_has(&body["error"]["message"], &["internal error (error id"]);
+    assert!(!body.to_string().contains("cards"), "{body}");
+}
+
+#[tool(timeout = "1ms")]
+async fn stuck() {
+    std::future::pending().await
+}
+
+#[tokio::test]
+async fn a_timeout_and_the_error_result_of_a_server_or_an_api_are_not_masked() {
+    let folder = tempfile::tempdir().unwrap();
+    let command = command_serving(folder.path(), json!([{ "name": "echo" }]));
+    let refuse = async || (StatusCode::BAD_REQUEST, "no such order");
+    let api = spawn(Router::new().fallback(refuse)).await;
+    let builder = Toolkit::builder()
+        .function(stuck)
+        .server(McpServer::local("up", command))
+        .http(HttpTool::new(ToolSpec::new("api", ""), "GET", api));
+    let toolkit = builder.mask_errors(true).build().await.unwrap();
+    let failed = json!({ "isError": true, "content": [{ "type": "text", "text": "sold out" }] });
+
+    for (name, arguments, expected) in [
+        ("stuck", json!({}), "its timeout of 1ms"),
+        ("up_echo", json!({ "result": failed }), "sold out"),
+        ("api", json!({}), "no such order"),
+    ] {
+        let outcome = toolkit.execute(name, arguments).await;
+
+        assert!(outcome.is_error(), "{outcome:?}");
+        assert_has(outcome.text(), &[expected]);
+    }
+    toolkit.close().await;
+}
+
+/// Serves a private and a public route, with these `limits`. No access rule gives Bob anything.
+async fn serve_routes(limits: Value) -> Server {
+    let echo = |path| Router::new().route(path, get(async |body: String| body));
+    let app = mcp_and_a2a(builder().config(json!({ "toolnexus": { "limits": limits } })))
+        .authenticate(tokens())
+        .allow(Rule::callers(["ann"]).tools(["*"]))
+        .routes(echo("/private"))
+        .public_routes(echo("/public"));
+    serve(app).await
+}
+
+fn as_bob(server: &Server, path: &str) -> reqwest::RequestBuilder {
+    http()
+        .get(format!("{}{path}", server.url()))
+        .bearer_auth("bob-token")
+}
+
+#[tokio::test]
+async fn a_route_passes_no_access_rule_but_the_checks_of_host_origin_and_size() {
+    let server = serve_routes(json!({ "requestBytes": 1000 })).await;
+
+    for path in ["/private", "/public"] {
+        let request = || as_bob(&server, path);
+        for (request, expected) in [
+            (request(), 200),
+            (request().header("host", "other.example"), 403),
+            (request().header("origin", "https://other.example"), 403),
+            (request().body("x".repeat(1001)), 413),
+        ] {
+            assert_eq!(reply(request).await.0, expected, "{path}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_a_route_that_needs_credentials_has_the_rate_limit() {
+    let server = serve_routes(json!({ "requestsPerSecond": 1, "requestBurst": 1 })).await;
+
+    with_timeout(async { while reply(as_bob(&server, "/private")).await.0 != 429 {} }).await;
+
+    for _ in 0..3 {
+        assert_eq!(reply(as_bob(&server, "/public")).await.0, 200);
+    }
 }
