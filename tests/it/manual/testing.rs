@@ -1,16 +1,21 @@
 //! The promises of the guide to testing that its own example does not test.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Stdio;
 use std::sync::Mutex;
 
 use tokio::process::Command;
 use toolnexus::llm::{Endpoint, Provider};
-use toolnexus::testing::{Cassette, ScriptedModel, a2a_client};
+use toolnexus::testing::{
+    Cassette, McpClient, ScriptedModel, Simulation, a2a_client, check_lock, each_crash,
+};
 use toolnexus::{
-    A2aProfile, Agent, App, Context, ModelClient, State, ToolError, Toolkit, json, tool,
+    A2aProfile, Agent, App, Context, ModelClient, State, ToolError, Toolkit, agent, json, tool,
 };
 
-use crate::support::{assert_has, closed_port, run};
+use crate::support::{
+    Ended, MINUTE, assert_has, builder, closed_port, mcp_and_a2a, run, suspended,
+};
 
 type Diary = Mutex<Vec<&'static str>>;
 
@@ -83,24 +88,134 @@ async fn a_request_after_the_end_of_a_script_fails() {
     assert_eq!(answer, "the script has no reply to request 1");
 }
 
-/// An agent keeps an endpoint's error from its caller, and a test has no log. This test runs itself
-/// in a child process, in order to read what it prints.
 #[tokio::test]
-async fn a_test_of_an_agent_prints_how_a_request_differs_from_its_cassette() {
-    if std::env::var_os("IS_CHILD_TEST").is_some() {
-        assert_has(ask_clerk(recorded_model()).await, &["the model failed"]);
-        return;
-    }
+async fn a_declined_question_is_an_error_for_the_in_process_client() {
+    let service = mcp_and_a2a(builder()).build().await.unwrap();
+    let client = McpClient::new(&service);
+    let arguments = json!({ "id": "7" });
+    let mut suspension = suspended(client.call("delete", arguments.clone()).await);
+
+    suspension
+        .answer(suspension.request().decline("a reason"))
+        .unwrap();
+    let cx = Context::default().resuming(suspension);
+    let outcome = client.call_with("delete", arguments, cx).await;
+
+    assert!(outcome.is_error(), "{outcome:?}");
+}
+
+/// Runs the test that matches `filter` in a child process, in order to read what it prints.
+async fn run_in_child(filter: &str) -> Ended {
     let mut child = Command::new(std::env::current_exe().unwrap());
     child
-        .args(["--nocapture", "prints_how_a_request_differs"])
+        .args(["--nocapture", filter])
         .env("IS_CHILD_TEST", "1")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
+    run(&mut child, "").await
+}
 
-    let ended = run(&mut child, "").await;
+fn is_child_test() -> bool {
+    std::env::var_os("IS_CHILD_TEST").is_some()
+}
+
+// The items below are those of the guide's shop, each with a mistake whose message the guide quotes.
+
+const GUIDE: &str = include_str!("../../../docs/guides/testing.md");
+
+/// Returns the guide's quotation that begins with `start`, up to its end or its ellipsis.
+fn quotation(start: &str) -> String {
+    let guide = GUIDE.replace('\r', "");
+    let rest = &guide[guide.find(start).expect(start)..];
+    let ends = ["\n```", "…", "`. "].map(|end| rest.find(end).unwrap_or(rest.len()));
+    rest[..ends.into_iter().min().unwrap()].to_owned()
+}
+
+/// Give the price of an item, in cents.
+#[tool(read_only)]
+fn price(item: &str) -> usize {
+    item.len()
+}
+
+/// Answers questions about our prices.
+#[agent(tools(price))]
+struct Clerk;
+
+#[tokio::test]
+async fn a_changed_prompt_fails_with_the_difference_that_the_guide_quotes() {
+    if is_child_test() {
+        let app = App::new(Toolkit::builder().agent_of::<Clerk>()).a2a(A2aProfile::new());
+        let app = app.client(ModelClient::with_provider(recorded_model()));
+        let service = app.build().await.unwrap();
+        let clerk = a2a_client(&service, "/").await.unwrap();
+        let answer = clerk.send("What is the price of tea?").await.unwrap();
+        // An agent keeps an endpoint's error from its caller, and a test has no log.
+        assert_has(answer.text(), &["the model failed"]);
+        return;
+    }
+
+    let ended = run_in_child("the_difference_that_the_guide_quotes").await;
 
     assert_eq!(ended.status, 0, "{}", ended.stderr);
-    assert_has(ended.stderr, &["the request differs", r#"sent "Hi.""#]);
+    let printed = ended.stderr.replace(RECORDING, "shop.cassette.json");
+    assert_has(printed, &[&quotation("the request differs from")]);
+}
+
+#[tool(durable)]
+async fn buy(cx: Context) -> Result<(), ToolError> {
+    cx.step("reserve", async |step| {
+        Ok::<_, ToolError>(step.key().to_owned())
+    })
+    .undo(async |_: String| ())
+    .await?;
+    cx.approval("Buy tea?").within(MINUTE).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_step_that_is_not_idempotent_fails_at_the_crash_that_the_guide_quotes() {
+    if is_child_test() {
+        each_crash(async |crash| {
+            let app = || mcp_and_a2a(Toolkit::builder().function(buy));
+            let mut shop = Simulation::start_with(app, crash).await.unwrap();
+            assert!(
+                shop.call("buy", json!({}))
+                    .await
+                    .unwrap()
+                    .question()
+                    .is_some()
+            );
+        })
+        .await;
+        return;
+    }
+
+    let ended = run_in_child("the_crash_that_the_guide_quotes").await;
+
+    assert_has(
+        ended.stderr,
+        &[&(quotation("the scenario failed with") + "\n")],
+    );
+}
+
+/// Give the price of an item, in cents.
+#[tool(name = "price", read_only)]
+fn price_of_product(product: &str) -> usize {
+    product.len()
+}
+
+#[tokio::test]
+async fn a_renamed_argument_fails_the_lock_with_the_message_that_the_guide_quotes() {
+    let toolkit = Toolkit::builder()
+        .function(price_of_product)
+        .build()
+        .await
+        .unwrap();
+    let lock = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/shop.lock");
+
+    let panic = catch_unwind(AssertUnwindSafe(|| check_lock(&toolkit, lock))).unwrap_err();
+
+    let message = panic.downcast_ref::<String>().unwrap();
+    assert_has(message, &[&quotation("the tool `price` would break")]);
 }
