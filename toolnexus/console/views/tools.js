@@ -15,7 +15,7 @@ import { timeline } from "../timeline.js";
 
 const HINTS = { readOnlyHint: "read-only", destructiveHint: "destructive", idempotentHint: "idempotent", openWorldHint: "open world" };
 /** @type {Record<string, string>} */
-const GROUPS = { native: "This program", skill: "Skills", builtin: "Built in", agent: "Agents", http: "HTTP" };
+const GROUPS = { native: "This program", skill: "Skills", builtin: "Built in", agent: "Agents", http: "HTTP", code: "Code mode", search: "Tool search" };
 
 /** @type {(tool: Tool) => string} */
 const groupOf = ({ origin, source }) => (origin ? `${origin} · ${source}` : (GROUPS[source] ?? source));

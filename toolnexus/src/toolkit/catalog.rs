@@ -199,10 +199,14 @@ impl Catalog {
         Cow::Owned(tools)
     }
 
-    /// Returns each tool with the name of its source, if it comes from one.
+    /// Returns each tool that [`get`](Self::get) finds, with the name of its source if it comes
+    /// from one. The tools that search and code mode add come last.
     #[cfg(feature = "console")]
     pub(crate) fn origins(&self) -> impl Iterator<Item = (&Arc<dyn Tool>, &Option<String>)> {
-        self.tools.iter().zip(&self.source_names)
+        let listed = self.search_listing.iter().flat_map(|it| &it.tools);
+        let added = listed.filter(|tool| !self.positions.contains_key(tool.spec().name()));
+        let own = self.tools.iter().zip(&self.source_names);
+        own.chain(added.map(|tool| (tool, &None)))
     }
 
     /// Returns the served name of the tool that the view of an MCP App means by `name`, unless that

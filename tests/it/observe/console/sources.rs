@@ -1,12 +1,12 @@
 //! Tools, skills and upstream servers in the console, under access rules.
 
 use fixtures::tools::PACKING;
-use toolnexus::{McpServer, Rule, Server, ToolkitBuilder, json};
+use toolnexus::{McpProfile, McpServer, Rule, Server, ToolSearch, ToolkitBuilder, json};
 
 use super::Console;
 use crate::mcp::modern;
 use crate::support::{
-    MOCK, assert_has, builder, mcp_and_a2a, mock, reply, serve, tokens, wait_until,
+    MOCK, assert_has, builder, mcp_and_a2a, mock, names, reply, serve, tokens, toolkit, wait_until,
 };
 
 /// Serves `toolkit` with Ann as its operator. Its one rule gives Bob `refuse` and the tools of the
@@ -65,6 +65,22 @@ async fn the_rules_decide_which_tools_and_skills_are_listed_even_for_an_operator
     assert_eq!(bob.get("skills").await, json!([]));
     assert_eq!(ann.get("tools").await, json!([]));
     server.stop().await;
+}
+
+#[tokio::test]
+async fn the_tools_that_search_and_code_mode_add_are_listed_once_beside_all_the_others() {
+    let search = ToolSearch::above(1).pin(["add"]);
+    let profile = McpProfile::new().code_mode().tool_search(search);
+    let app = mcp_and_a2a(builder()).mcp(profile).console(true);
+    let server = serve(app.authenticate(tokens())).await;
+
+    let tools = Console::of(&server, "bob").get("tools").await;
+
+    let tools = tools.as_array().unwrap().iter();
+    let listed: Vec<_> = tools.map(|tool| &tool["definition"]["name"]).collect();
+    let mut expected = names(&toolkit().await);
+    expected.extend(["search_tools", "describe_tool", "run_code"].map(String::from));
+    assert_eq!(json!(listed), json!(expected));
 }
 
 #[tokio::test]
