@@ -1,8 +1,11 @@
 //! The audit events of calls and approvals, in a callback and in the program's log.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use toolnexus::{A2aProfile, Agent, Audit, Message, Server, TaskContext, Value, json};
+use toolnexus::{
+    A2aProfile, Agent, Audit, Message, Server, TaskContext, Value, a2a, json, testing,
+};
 
 use super::common::connect;
 use crate::a2a::task;
@@ -145,4 +148,32 @@ async fn arguments_are_logged_if_the_config_asks_for_them() {
     let line = log_line_of_a_call(settings).await;
 
     assert_has(&line, &[LOGGED_CALL, LOGGED_ARGUMENTS]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn refused_sign_ins_get_a_thousand_events_and_then_ten_a_second() {
+    let reasons = Arc::new(Mutex::new(Vec::new()));
+    let recorded = reasons.clone();
+    let audit = Audit::to(move |event| {
+        let reason = event.reason.unwrap().to_owned();
+        recorded.lock().unwrap().push(reason);
+    });
+    let app = mcp_and_a2a(builder()).authenticate(tokens()).audit(audit);
+    let service = app.build().await.unwrap();
+    let flood = async |attempts| {
+        for _ in 0..attempts {
+            let peer = testing::peer(&service, "/a2a/tools/agent-card.json");
+            let peer = peer.header("Authorization", "Bearer unknown");
+            a2a::Client::connect(peer).await.unwrap_err();
+        }
+    };
+
+    flood(1050).await;
+    tokio::time::advance(Duration::from_secs(1)).await;
+    flood(50).await;
+
+    let reasons = reasons.lock().unwrap();
+    assert_eq!(reasons.len(), 1010);
+    assert_has(&reasons[0], &["not known"]);
+    assert_has(&reasons[1000], &["more that are left out"]);
 }

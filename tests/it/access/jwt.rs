@@ -257,3 +257,19 @@ async fn a_key_that_its_issuer_has_withdrawn_is_refused_after_five_minutes() {
     skip_time(MINUTE).await;
     assert_eq!(whoami(&server, &token).await.status, 401);
 }
+
+#[tokio::test]
+async fn a_jwt_is_accepted_30_seconds_before_it_becomes_valid() {
+    let key = SigningKey::generate("key");
+    let issuer = Issuer::with_key(&key).await;
+    let server = serve_trusting(&issuer).await;
+
+    for (seconds_ahead, status) in [(29, 200), (60, 401)] {
+        let mut claims = valid_claims(&issuer.url);
+        claims["nbf"] = (jiff::Timestamp::now().as_second() + seconds_ahead).into();
+
+        let response = whoami(&server, &key.sign(&claims)).await;
+
+        assert_eq!(response.status, status, "{seconds_ahead}");
+    }
+}

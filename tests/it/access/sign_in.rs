@@ -171,7 +171,7 @@ async fn scopes_are_asked_for_under_the_names_that_the_issuer_wants() {
 }
 
 #[tokio::test]
-async fn roles_are_read_from_the_claims_of_entra_keycloak_and_auth0() {
+async fn roles_are_read_from_a_plain_a_nested_or_a_namespaced_claim() {
     let claims_of = |provider: &str, roles: Value| match provider {
         "roles" => json!({ "roles": roles }),
         "realm_access.roles" => json!({ "realm_access": { "roles": roles } }),
@@ -217,4 +217,27 @@ async fn the_keys_of_an_issuer_without_openid_are_found_through_rfc_8414() {
     let (status, _) = reply(ping.bearer_auth(key.sign(&valid_claims(&issuer)))).await;
 
     assert_eq!(status, 200);
+}
+
+#[tokio::test]
+async fn a_caller_has_the_roles_of_the_config_beside_those_of_the_claim() {
+    let key = SigningKey::generate("key");
+    let issuer = Issuer::with_key(&key).await;
+    let jwt = json!({ "issuer": issuer.url, "audience": "us", "rolesClaim": "roles" });
+    let auth = json!({ "jwt": jwt, "roles": { "staff": ["ann"] } });
+    let access = json!([
+        { "roles": ["staff"], "tools": ["whoami"] },
+        { "roles": ["cook"], "tools": ["refuse"] },
+    ]);
+    let config = json!({ "toolnexus": { "auth": auth, "access": access } });
+    let server = serve(mcp_and_a2a(builder().config(config))).await;
+    let site = Site {
+        server,
+        issuer,
+        key,
+    };
+    let token = site.token(json!({ "roles": ["cook"] }));
+
+    assert_has(site.call("whoami", Some(&token)).await.2, &["ann"]);
+    assert_has(site.call("refuse", Some(&token)).await.2, &["out of stock"]);
 }

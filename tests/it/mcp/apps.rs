@@ -136,7 +136,7 @@ async fn a_tool_for_views_is_out_of_reach_of_tool_search_and_of_agents_over_a2a(
 }
 
 /// A server with a view that no list has. Its tool `refresh` is for that view, and gives `name`.
-fn remote_app(revision: &'static str, name: &'static str) -> Script {
+pub(super) fn remote_app(revision: &'static str, name: &'static str) -> Script {
     let with_view = json!({ "ui": { "resourceUri": "ui://app/main.html" } });
     let for_view = json!({ "ui": { "visibility": ["app"] } });
     let for_model = json!({ "ui": { "visibility": ["model"] } });

@@ -7,12 +7,13 @@ use axum::middleware::map_request;
 use futures_util::StreamExt as _;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use toolnexus::{
-    A2aProfile, Agent, App, Context, McpServer, Outcome, Server, Skill, TaskContext, Toolkit,
-    Value, json,
+    A2aProfile, Agent, App, Context, McpProfile, McpServer, Outcome, Server, Skill, TaskContext,
+    Toolkit, Value, json,
 };
 
 use super::client::{Client, Exchange};
-use super::requests::{accept, modern, result, text_of};
+use super::requests::{MODERN, accept, modern, result, text_of};
+use super::scripted::Script;
 use super::setup::{everything, execute_text, gateway_to, host};
 use crate::support::{
     assert_has, builder, mcp_and_a2a, mock, serve, spawn, suspended, tokens, wait_until,
@@ -354,4 +355,28 @@ async fn a_question_of_an_a2a_peer_reaches_mcp_clients() {
         assert_eq!(exchange.before[0]["message"], "Name?", "{client}");
         assert_eq!(text_of(&exchange.end), "hired Ann", "{client}");
     }
+}
+
+#[tokio::test]
+async fn a_servers_error_for_a_call_becomes_an_error_result() {
+    for code in [-32602, -32603, 7] {
+        let error = json!({ "code": code, "message": "no such order" });
+        let script = Script::new(MODERN).work(move |call| call.error(error.clone()));
+        let gateway = gateway_to(script.start().await.up()).await;
+
+        let result = Client::modern(gateway.url()).call("up_work").await;
+
+        assert_eq!(result["isError"], true);
+        assert_has(text_of(&result), &["no such order"]);
+    }
+}
+
+#[tokio::test]
+async fn the_instructions_of_a_server_follow_the_gateways_own() {
+    let app = App::new(Toolkit::builder().server(mock(&[])));
+    let gateway = serve(app.mcp(McpProfile::new().instructions("Be brief."))).await;
+
+    let greeting = result(modern(gateway.url(), "server/discover", json!({}))).await;
+
+    assert_eq!(greeting["instructions"], "Be brief.\n\n# up\n\nBe gentle.");
 }

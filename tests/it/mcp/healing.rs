@@ -11,9 +11,10 @@ use axum::{Json, Router};
 use toolnexus::{McpServer, Value, json};
 
 use super::client::Client;
-use super::requests::{call, next_message};
+use super::requests::{MODERN, call, next_message};
+use super::scripted::Script;
 use super::setup::{execute_text, host, write_mock_config};
-use crate::support::{assert_has, listening, program, spawn, with_timeout};
+use crate::support::{Log, assert_has, listening, logging, program, spawn, with_timeout, write};
 
 /// A legacy server that knows one session at a time. Its tool `count` returns its earlier runs.
 #[derive(Default)]
@@ -182,4 +183,20 @@ async fn after_a_hundred_kills_under_load_every_call_has_ended_and_nothing_has_l
         let entry = std::fs::metadata(format!("/proc/{server}"));
         assert!(entry.is_err(), "the server {server} is left as a zombie");
     }
+}
+
+#[tokio::test]
+async fn a_changed_schema_is_logged() {
+    let script = Script::new(MODERN).on("tools/list", |list| {
+        let schema = json!({ "type": "object", "maxProperties": list.earlier });
+        list.result(json!({ "tools": [{ "name": "t", "inputSchema": schema }], "ttlMs": 1 }))
+    });
+    let config = json!({ "mcpServers": { "up": { "url": script.start().await.url } } });
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "mcp.json", config.to_string());
+
+    let (_gateway, lines) = logging(&mut program(folder.path(), &[]));
+
+    let warning = ["WARN", "has changed the description or a schema of `up_t`"];
+    Log::of(lines).wait_for(&warning).await;
 }

@@ -7,11 +7,14 @@ use axum::Router;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Redirect;
 use tokio::sync::mpsc::unbounded_channel;
+use toolnexus::testing::ScriptedModel;
 use toolnexus::{
-    Context, FnTool, McpServer, Server, SourceState, SourceStatus, ToolSpec, Toolkit, json,
+    Context, FnTool, McpServer, ModelClient, Server, SourceState, SourceStatus, ToolSpec, Toolkit,
+    json,
 };
 
 use super::requests::{call, legacy, result};
+use super::scripted::{Script, text};
 use super::setup::{execute_text, gateway_to, host, upstream};
 use crate::support::{
     FIXTURE, MOCK, assert_has, builder, closed_port, mcp_and_a2a, mock, names, serve, spawn,
@@ -332,4 +335,32 @@ async fn a_legacy_server_may_ask_questions_only_of_a_toolkit_that_is_attended() 
         assert_eq!(declared.contains("elicitation"), may_ask, "{declared}");
         toolkit.close().await;
     }
+}
+
+#[tokio::test]
+async fn a_server_of_each_legacy_revision_is_probed_first_and_then_used() {
+    for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
+        let script = Script::new(revision).tool(json!({ "name": "t" }), text("ok"));
+        let server = script.start().await;
+
+        let toolkit = host(server.up()).await;
+
+        assert_eq!(execute_text(&toolkit, "up_t").await, "ok");
+        assert_has(status_of(&toolkit, "up").protocol.unwrap(), &[revision]);
+        assert!(server.received("server/discover")[0].at < server.received("initialize")[0].at);
+    }
+}
+
+#[tokio::test]
+async fn a_models_callback_lets_a_modern_server_ask_a_toolkit_that_is_not_attended() {
+    let remote = serve(mcp_and_a2a(builder())).await;
+    let toolkit = Toolkit::builder().server(upstream(&remote)).build().await;
+    let model = ScriptedModel::new()
+        .call("up_delete", json!({ "id": "7" }))
+        .text("done");
+    let client = ModelClient::with_provider(model).wait_for(async |request| request.approve());
+
+    let run = client.run("Delete it.", &toolkit.unwrap()).await.unwrap();
+
+    assert_eq!(run.calls[0].1.text, "deleted 7");
 }

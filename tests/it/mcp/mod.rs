@@ -13,6 +13,7 @@ mod setup;
 
 // Tests.
 mod apps;
+mod bare_names;
 mod differential;
 mod elicitation;
 mod freshness;
@@ -31,6 +32,7 @@ mod reload;
 mod resuming;
 mod revisions;
 mod routing;
+mod schedules;
 mod server;
 mod splicing;
 mod stdio;

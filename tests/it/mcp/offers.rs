@@ -306,3 +306,13 @@ async fn a_gateway_lists_its_own_skills_and_not_those_of_its_servers() {
         assert_eq!(uris, ["skill://coffee/SKILL.md"], "{client}");
     }
 }
+
+#[tokio::test]
+async fn a_skill_is_also_served_through_the_tool_skill() {
+    let (server, _folder) = serve_tea_skill().await;
+    let params = json!({ "name": "skill", "arguments": { "name": "tea" } });
+
+    let result = Client::modern(server.url()).get("tools/call", params).await;
+
+    assert_has(&result["content"][0]["text"], &["Boil."]);
+}

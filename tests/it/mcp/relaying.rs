@@ -4,7 +4,7 @@ use std::io::Write as _;
 
 use axum::response::IntoResponse as _;
 use flate2::Compression;
-use flate2::write::GzEncoder;
+use flate2::write::{GzEncoder, ZlibEncoder};
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{FnTool, ModelClient, Output, ToolSpec, Toolkit, Value, json};
 
@@ -418,5 +418,53 @@ async fn an_output_schema_that_cannot_be_used_fails_no_call() {
             text_of_result(schema, json!({ "n": 6 })).await,
             r#"{"n":6}"#
         );
+    }
+}
+
+#[tokio::test]
+async fn a_request_to_visit_a_url_is_an_empty_form_for_an_older_client() {
+    let gateway = gateway_to(demanding_a_visit().start().await.up()).await;
+    let capabilities = json!({ "elicitation": { "form": {}, "url": {} } });
+    let client = Client::of(gateway.url(), "2025-06-18", capabilities).await;
+
+    let call = json!({ "name": "up_work" });
+    let exchange = client
+        .converse("tools/call", call, &[accept(json!({}))])
+        .await;
+
+    let form = &exchange.before[0];
+    assert_has(&form["message"], &["https://pay.example/7"]);
+    assert_eq!(form["requestedSchema"]["properties"], json!({}));
+    assert_eq!(text_of(&exchange.end), "paid");
+}
+
+#[tokio::test]
+async fn a_reply_in_deflate_is_decoded() {
+    let deflate = |json: String| {
+        let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(json.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+
+    let text = text_of_reply([AS_JSON, ("content-encoding", "deflate")], deflate).await;
+
+    assert_eq!(text, "TEXT");
+}
+
+#[tokio::test]
+async fn a_result_is_not_checked_against_over_1000_parts_or_200_references() {
+    let with_parts = |count: usize, part: Value| json!({ "type": "string", "allOf": vec![part; count], "$defs": { "any": {} } });
+    let reference = json!({ "$ref": "#/$defs/any" });
+
+    // The schema itself and its definition are two more parts.
+    for (schema, is_checked) in [
+        (with_parts(998, json!({})), true),
+        (with_parts(999, json!({})), false),
+        (with_parts(200, reference.clone()), true),
+        (with_parts(201, reference), false),
+    ] {
+        let text = text_of_result(schema, json!(7)).await;
+
+        assert_eq!(text.contains("does not fit"), is_checked, "{text}");
     }
 }

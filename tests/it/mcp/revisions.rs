@@ -270,3 +270,14 @@ async fn a_sampling_request_with_tools_goes_only_to_a_client_that_declares_them(
     assert_eq!(refusal["code"], -32021);
     assert_eq!(refusal["data"]["requiredCapabilities"], capabilities);
 }
+
+#[tokio::test]
+async fn a_member_of_the_wrong_type_is_left_out() {
+    let definition = json!({ "name": "t", "annotations": { "readOnlyHint": "yes", "title": "T" } });
+
+    for revision in [LEGACY, MODERN] {
+        let (listed, _) = through_gateway(definition.clone(), text("ok"), revision).await;
+
+        assert_eq!(listed["annotations"], json!({ "title": "T" }));
+    }
+}

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse as _, Response};
 use axum::{Json, Router};
 use futures_util::{StreamExt as _, stream};
+use tokio::time::Instant;
 use toolnexus::{McpServer, Value, json};
 
 use super::requests::MODERN;

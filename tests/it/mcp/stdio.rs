@@ -5,7 +5,7 @@ use tokio::process::{Child, ChildStdout};
 use toolnexus::{Value, json};
 
 use super::requests::{call, text_of};
-use crate::support::{Log, MOCK, logging, program, with_timeout, write};
+use crate::support::{Log, MOCK, listening, logging, program, with_timeout, write};
 
 fn folder_with_mock(fault: &str) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -101,4 +101,20 @@ async fn what_a_server_prints_about_the_probe_is_logged_only_at_debug() {
         assert_eq!(log.lines_with(&["is not a request"]).len(), expected);
         assert_eq!(log.lines_with(&["ready to serve"]).len(), 1);
     }
+}
+
+#[tokio::test]
+async fn of_a_flood_200_lines_of_stderr_and_20_warnings_are_logged() {
+    let folder = folder_with_mock("flooding");
+    let (_gateway, url, lines) = listening(&mut program(folder.path(), &[])).await;
+    let log = Log::of(lines);
+
+    call(&url, "up_extra0", json!({})).await;
+
+    log.wait_for(&["lines on the stderr of `up` were dropped"])
+        .await;
+    log.wait_for(&["warnings about the MCP server `up` were dropped"])
+        .await;
+    assert_eq!(log.lines_with(&["up: a line of log"]).len(), 200);
+    assert_eq!(log.lines_with(&["not JSON-RPC"]).len(), 20);
 }

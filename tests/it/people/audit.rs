@@ -1,6 +1,6 @@
 //! The audit in the store and in the log, and the caller on the command line.
 
-use toolnexus::{Value, json};
+use toolnexus::{Message, Value, json};
 
 use super::approvals::one_and_two;
 use super::gateway::{Gateway, command, config, folder_with};
@@ -232,4 +232,47 @@ async fn by_default_records_are_kept_for_90_days() {
     let gateway = gateway.replica().await;
 
     wait_until(async || query(&gateway, &[]).await == ["call ann whoami done"]).await;
+}
+
+#[tokio::test]
+async fn in_a_json_log_the_members_of_an_event_are_those_of_its_line() {
+    let folder = folder_with(&config(json!({})));
+    let arguments = ["call", "whoami", "--caller", "ann", "--log-format", "json"];
+
+    let ended = run(command(&folder, &arguments).env("RUST_LOG", "off"), "").await;
+
+    let line: Value = ended.stderr.parse().unwrap();
+    assert_eq!([&line["kind"], &line["caller"]], ["call", "ann"]);
+}
+
+#[tokio::test]
+async fn a_message_to_an_agent_that_the_caller_may_not_use_is_audited() {
+    let gateway = Gateway::start(stored_in(SQLITE)).await;
+    let message = json!({ "message": Message::user("hi") });
+
+    let (status, _) = gateway
+        .person("ann")
+        .post("/a2a/clerk/message:send", message)
+        .await;
+
+    assert_eq!(status, 404);
+    gateway
+        .logged(&[r#""kind":"agent","caller":"ann","tool":"clerk","outcome":"refused""#])
+        .await;
+}
+
+#[tokio::test]
+async fn on_the_command_line_a_caller_has_their_roles_and_no_caller_has_no_rules() {
+    let access = json!([{ "roles": ["manager"], "tools": ["whoami"] }]);
+    let folder = folder_with(&config(json!({ "toolnexus": { "access": access } })));
+
+    for (flags, expected) in [
+        (&["--caller", "mike"][..], "mike"),
+        (&["--caller", "ann"], "unknown tool"),
+        (&[], "anonymous"),
+    ] {
+        let ended = run(command(&folder, &["call", "whoami"]).args(flags), "").await;
+
+        assert_has(ended.stdout, &[expected]);
+    }
 }

@@ -44,6 +44,8 @@ pub(super) struct Data {
     pub(super) credentials_seen: Vec<String>,
     /// Whether a refusal does not say where to log in.
     pub(super) omits_challenge: bool,
+    /// The lifetime in seconds that is given with each access token.
+    pub(super) expires_in: Option<u32>,
 }
 
 impl Crm {
@@ -276,6 +278,7 @@ async fn issue_token(
         "access_token": access_token,
         "refresh_token": refresh_token,
         "token_type": "Bearer",
+        "expires_in": data.expires_in,
     });
     (StatusCode::OK, Json(tokens))
 }

@@ -9,9 +9,10 @@ use ring::signature::{
 };
 use toolnexus::{McpServer, OAuth, Toolkit, Value, json};
 
+use super::approvals::by_manager;
 use super::crm::Crm;
 use super::gateway::{Gateway, command, folder_with};
-use crate::support::{MOCK, assert_has, run};
+use crate::support::{MINUTE, MOCK, assert_has, run, skip_time};
 
 fn basic(credentials: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(credentials))
@@ -205,4 +206,48 @@ async fn check_names_what_a_grant_lacks() {
         assert_has(ended.stdout + &ended.stderr, &[lack]);
         assert_eq!(ended.status, 1, "{oauth}");
     }
+}
+
+#[tokio::test]
+async fn a_token_is_kept_until_it_expires() {
+    let crm = Crm::start().await;
+    crm.data().expires_in = Some(600);
+    let folder = tempfile::tempdir().unwrap();
+    let oauth = OAuth::new()
+        .token_file(folder.path().join("tokens.json"))
+        .client_credentials()
+        .client_id("gateway")
+        .client_secret("s3cret");
+    let server = McpServer::remote("crm", format!("{}/mcp", crm.url)).oauth(oauth);
+    let toolkit = Toolkit::builder().server(server).build().await.unwrap();
+
+    for tokens in [1, 2] {
+        skip_time(5 * MINUTE).await;
+        let outcome = toolkit.execute("crm_whoami", json!({})).await;
+
+        assert_eq!(outcome.text(), "service");
+        assert_eq!(crm.data().token_requests.len(), tokens);
+    }
+}
+
+#[tokio::test]
+async fn an_exchange_gives_each_caller_their_own_session() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(exchanging(&crm)).await;
+
+    for (name, count) in [("ann", "1"), ("mike", "1"), ("ann", "2")] {
+        assert_eq!(gateway.person(name).text("crm_count").await, count);
+    }
+}
+
+#[tokio::test]
+async fn an_approved_call_exchanges_the_token_of_its_requester() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(by_manager(&["crm_*"], exchanging(&crm))).await;
+    let ann = gateway.person("ann");
+    let mike = gateway.person("mike");
+
+    let (account, _) = tokio::join!(ann.text("crm_whoami"), mike.approve_next());
+
+    assert_eq!(account, "ann");
 }

@@ -2,13 +2,13 @@
 
 use futures_util::StreamExt as _;
 use toolnexus::store::TaskStore as _;
-use toolnexus::{Message, SqlStore, Value, json};
+use toolnexus::{Caller, Denied, McpServer, Message, SqlStore, Toolkit, Value, json};
 
 use super::approvals::by_manager;
 use super::crm::Crm;
-use super::gateway::{Gateway, KEY, Person, merge};
+use super::gateway::{Gateway, KEY, Person, command, folder_with, merge};
 use crate::stores::execute;
-use crate::support::{assert_has, wait_until, with_timeout};
+use crate::support::{assert_has, mcp_and_a2a, serve, start_up_log, wait_until, with_timeout};
 
 fn forwarding(mut more: Value) -> Value {
     more["forwardHeaders"] = json!(["X-User"]);
@@ -275,4 +275,73 @@ async fn a_caller_who_may_use_nothing_of_a_server_opens_no_session_with_it() {
     assert_has(ann.text("crm_whoami").await, &["unknown tool"]);
 
     assert!(crm.data().sessions.is_empty());
+}
+
+#[tokio::test]
+async fn without_per_caller_all_callers_share_one_session() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(crm.config(with_service_account())).await;
+
+    assert_eq!(user(&gateway, "ann", "annie").text("crm_count").await, "1");
+    assert_eq!(user(&gateway, "bob", "bobby").text("crm_count").await, "2");
+}
+
+#[tokio::test]
+async fn a_server_that_is_treated_as_per_caller_gets_a_warning() {
+    let crm = Crm::start().await;
+    crm.data().omits_challenge = true;
+    let folder = folder_with(&crm.config(forwarding(json!({}))));
+
+    let (_child, log) = start_up_log(&mut command(&folder, &[])).await;
+
+    assert_has(log, &["WARN", "so each caller has their own session"]);
+}
+
+#[tokio::test]
+async fn a_new_token_of_a_caller_keeps_their_session() {
+    let crm = Crm::start().await;
+    crm.data().access_tokens = vec!["annie.1".into(), "annie.2".into()];
+    let server = McpServer::remote("crm", format!("{}/mcp", crm.url));
+    let builder = Toolkit::builder().server(server.per_caller().forward_header("Authorization"));
+    let as_ann = |_: Option<&str>| Ok::<_, Denied>(Caller::named("ann"));
+    let gateway = serve(mcp_and_a2a(builder).authenticate(as_ann)).await;
+
+    for (token, count) in [("Bearer annie.1", "1"), ("Bearer annie.2", "2")] {
+        let ann = Person::anonymous(gateway.url()).sending("authorization", token);
+
+        assert_eq!(ann.text("crm_count").await, count);
+    }
+}
+
+#[tokio::test]
+async fn with_a_grant_a_forwarded_header_is_optional_only_in_a_shared_session() {
+    let crm = Crm::start().await;
+    let oauth = json!({ "grant": "client_credentials", "clientId": "c", "clientSecret": "s" });
+
+    for (per_caller, expected) in [(false, "service"), (true, "needs the header `x-user`")] {
+        let settings = forwarding(json!({ "oauth": oauth, "perCaller": per_caller }));
+        let gateway = Gateway::start(crm.config(settings)).await;
+
+        assert_has(gateway.person("ann").text("crm_whoami").await, &[expected]);
+    }
+}
+
+#[tokio::test]
+async fn a_subscription_keeps_a_session_in_use() {
+    let crm = Crm::start().await;
+    let mut config = crm.config(forwarding(json!({ "perCaller": true })));
+    merge(
+        &mut config,
+        json!({ "toolnexus": { "limits": { "callerSessions": 1 } } }),
+    );
+    let gateway = Gateway::start(config).await;
+    let ann = user(&gateway, "ann", "annie");
+    ann.text("crm_count").await;
+    let uris = json!({ "notifications": { "resourceSubscriptions": ["crm://inbox"] } });
+    let mut updates = ann.messages("subscriptions/listen", uris).await;
+    with_timeout(updates.next()).await.unwrap();
+
+    let refusal = user(&gateway, "bob", "bobby").text("crm_count").await;
+
+    assert_has(refusal, &["callerSessions"]);
 }

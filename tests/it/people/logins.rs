@@ -14,7 +14,7 @@ use crate::support::{
 
 const SQLITE: &str = "sqlite:tasks.db";
 
-fn per_caller(crm: &Crm, settings: Value) -> Value {
+pub(super) fn per_caller(crm: &Crm, settings: Value) -> Value {
     let mut config = crm.config(json!({ "perCaller": true }));
     merge(&mut config, json!({ "toolnexus": settings }));
     config
@@ -458,9 +458,14 @@ async fn the_browser_returns_to_the_public_url_unless_a_shared_server_has_a_clie
     let crm = Crm::start().await;
     let closed = closed_port();
     let port: u16 = closed.rsplit(':').next().unwrap().parse().unwrap();
+    let document = format!("https://127.0.0.1:{port}/client.json");
     let own_port = format!("http://127.0.0.1:{port}/callback?");
     for (entry, expected) in [
         (json!({}), PUBLIC),
+        (
+            json!({ "oauth": { "clientMetadataUrl": document } }),
+            "http://127.0.0.1:",
+        ),
         (
             json!({ "oauth": { "clientId": "ours" } }),
             "http://127.0.0.1:",

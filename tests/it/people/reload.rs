@@ -239,3 +239,37 @@ async fn an_approval_rule_and_a_rate_limit_apply_without_a_restart() {
     assert_eq!(started["resultType"], "task");
     wait_until(async || status(&gateway.person("bob")).await == 429).await;
 }
+
+#[tokio::test]
+async fn the_task_of_a_caller_whose_token_is_removed_goes_on() {
+    let gateway = Gateway::start(by_manager(&["add"], json!({}))).await;
+    let bob = gateway.person("bob").with_tasks();
+    bob.call("add", one_and_two()).await;
+    gateway.person("mike").next_approval().await;
+
+    let without_bob = json!({ "toolnexus": { "auth": { "tokens": { "bob": null } } } });
+    gateway.edit(&by_manager(&["add"], without_bob)).await;
+    assert_eq!(status(&bob).await, 401);
+    gateway.person("mike").approve_next().await;
+
+    gateway
+        .logged(&[r#""caller":"bob","tool":"add","outcome":"done""#])
+        .await;
+}
+
+#[tokio::test]
+async fn a_task_that_waits_to_call_a_tool_fails_once_that_is_renamed() {
+    let gateway = Gateway::start(by_manager(&["add"], json!({}))).await;
+    let ann = gateway.person("ann").with_tasks();
+    let started = ann.call("add", one_and_two()).await;
+    gateway.person("mike").next_approval().await;
+
+    let renamed = json!({ "toolnexus": { "overrides": { "add": { "name": "sum" } } } });
+    gateway.edit(&by_manager(&["add"], renamed)).await;
+    gateway.person("mike").approve_next().await;
+
+    let params = json!({ "taskId": started["taskId"] });
+    let task = async || ann.request("tasks/get", params.clone()).await;
+    wait_until(async || task().await["status"] != "working").await;
+    assert_has(task().await, &["unknown tool `add`"]);
+}

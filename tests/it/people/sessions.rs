@@ -6,7 +6,7 @@ use toolnexus::{Caller, Client, Context, Message, Toolkit, Value, json};
 
 use super::gateway::{Gateway, config, merge, text};
 use crate::mcp::accept;
-use crate::support::{FIXTURE, MOCK, assert_has, mock, with_timeout};
+use crate::support::{FIXTURE, MOCK, assert_has, mock, suspended, with_timeout};
 #[cfg(target_os = "linux")]
 use crate::support::{is_running, wait_until};
 
@@ -266,4 +266,23 @@ async fn by_default_a_callers_process_stops_after_15_idle_minutes() {
 
     skip_time(15 * MINUTE).await;
     wait_until(async || !is_running(&first)).await;
+}
+
+#[tokio::test]
+async fn with_serial_only_each_callers_own_calls_wait_and_that_counts_against_the_timeout() {
+    let server = mock(&[]).per_caller().serial();
+    let builder = Toolkit::builder().server(server).attended();
+    let toolkit = builder.build().await.unwrap();
+    let call = |name: &str, tool| {
+        let cx = Context::default().with_caller(Caller::named(name));
+        toolkit.execute_with(tool, json!({}), cx)
+    };
+    let _question = suspended(call("ann", "up_ask").await);
+
+    let bobs = call("bob", "up_pid").await.text();
+    tokio::time::pause();
+    let anns = call("ann", "up_pid").await.text();
+
+    assert!(bobs.parse::<u32>().is_ok(), "{bobs}");
+    assert_has(anns, &["timed out", "30s"]);
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use toolnexus::toolkit::Override;
 use toolnexus::{FnTool, Level, ToolSpec, Toolkit, ToolkitBuilder, Value, json, testing, tool};
 
 use super::site::Site;
@@ -279,4 +280,40 @@ async fn a_change_within_a_tuple_or_to_an_optional_enum_is_judged_by_what_it_all
         assert_eq!(errors(with(&two), with(&three)).await, "", "{argument}");
         assert_has(errors(with(&three), with(&two)).await, &["no longer takes"]);
     }
+}
+
+fn described_as(description: &str) -> ToolkitBuilder {
+    let tool = FnTool::new(ToolSpec::new("t", description), async |_, _| Ok("done"));
+    Toolkit::builder().tool(tool)
+}
+
+#[tokio::test]
+async fn an_own_tool_with_a_new_description_is_served_and_only_gets_a_warning() {
+    let site = Site::new();
+    let path = site.join("toolnexus.lock");
+    let before = described_as("Old.").lock(&path).build().await.unwrap();
+    before.write_lock().unwrap();
+
+    let after = described_as("New.").lock(&path).build().await.unwrap();
+
+    let levels: Vec<_> = after.check_lock().iter().map(|it| it.level()).collect();
+    assert_eq!(levels, [Level::Warning]);
+    assert_eq!(after.execute("t", json!({})).await.text(), "done");
+}
+
+#[tokio::test]
+async fn the_file_has_an_own_tool_as_it_is_without_its_override() {
+    let site = Site::new();
+    let change = Override::new().name("renamed").description("Overridden.");
+    let builder = described_as("Original.").override_tool("t", change);
+    let toolkit = builder
+        .lock(site.join("toolnexus.lock"))
+        .build()
+        .await
+        .unwrap();
+
+    toolkit.write_lock().unwrap();
+
+    let file: Value = site.read("toolnexus.lock").parse().unwrap();
+    assert_eq!(file["tools"]["t"]["description"], "Original.");
 }

@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use toolnexus::mcp::McpEndpoint;
 use toolnexus::{
-    App, Context, FnTool, McpProfile, McpServer, Rule, Server, ToolSearch, ToolSpec, Toolkit,
+    App, Context, FnTool, Jwt, McpProfile, McpServer, Rule, Server, ToolSearch, ToolSpec, Toolkit,
     Value, json,
 };
 
 use super::site::{Site, reload, text};
 use crate::mcp::everything;
-use crate::support::{assert_has, http, mcp_and_a2a, names, serve, suspended, tokens, wait_until};
+use crate::support::{
+    assert_has, closed_port, http, mcp_and_a2a, names, reply, serve, suspended, tokens, wait_until,
+};
 
 fn sums() -> McpProfile {
     McpProfile::new().endpoint("sums", McpEndpoint::tools(["add", "fl*", "enrol"]))
@@ -225,4 +227,25 @@ async fn a_mistake_in_an_endpoint_is_reported() {
 
     let profile = McpProfile::new().endpoint("sse", McpEndpoint::tools(["*"]));
     assert!(App::new(everything()).mcp(profile).build().await.is_err());
+}
+
+#[tokio::test]
+async fn an_endpoint_lacks_a_tool_that_the_server_as_a_whole_does_not_serve() {
+    let config = json!({ "mcpServer": { "tools": ["add", "whoami"] } });
+    let server = serve(App::new(everything().config(config)).mcp(sums())).await;
+
+    assert_eq!(names(&connect(&server, "/mcp/sums", "ann").await), ["add"]);
+}
+
+#[tokio::test]
+async fn the_discovery_metadata_of_an_endpoint_names_the_whole_server_as_the_resource() {
+    let app = App::new(everything()).mcp(sums());
+    let server = serve(app.authenticate(Jwt::new(closed_port(), "us"))).await;
+
+    let request = http().post(format!("{}/mcp/sums", server.url()));
+    let refusal = request.json(&json!({})).send().await.unwrap();
+    let challenge = refusal.headers()["www-authenticate"].to_str().unwrap();
+    let (_, metadata) = reply(http().get(challenge.split('"').nth(1).unwrap())).await;
+
+    assert_eq!(metadata["resource"], format!("{}/mcp", server.url()));
 }

@@ -2,8 +2,8 @@
 
 use toolnexus::{Value, json};
 
-use super::site::{Checked, Site, reload, seen};
-use crate::support::{assert_has, run};
+use super::site::{Checked, Site, reload, seen, text};
+use crate::support::{assert_has, builder, closed_port, mcp_and_a2a, run, serve};
 
 const VARIABLES: [(&str, &str); 4] = [
     ("HOME", "/home/ann"),
@@ -225,4 +225,27 @@ async fn a_broken_attempt_to_confine_a_running_server_stops_it() {
     site.configure(json!({}), json!({}));
     reload(&toolkit).await;
     seen(&toolkit, "up_put", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_sandbox_has_no_effect_on_a_remote_server() {
+    let remote = serve(mcp_and_a2a(builder())).await;
+    let entry = json!({ "url": format!("{}/mcp", remote.url()), "sandboxEnabled": true });
+    let site = Site::new();
+    site.write("mcp.json", json!({ "mcpServers": { "up": entry } }));
+
+    let caller = text(&site.toolkit().await, "up_whoami", json!({})).await;
+
+    assert_eq!(caller, "anonymous");
+}
+
+#[tokio::test]
+async fn a_server_does_not_inherit_the_url_of_a_postgresql_store() {
+    let site = Site::with(json!({}), json!({ "store": "${OWN_TOKEN}" }));
+    let url = closed_port().replace("http:", "postgres:") + "/tasks";
+
+    let ended = run(site.program(&["call", "up_put"]).env("OWN_TOKEN", url), "").await;
+
+    assert!(ended.json()["env"]["PATH"].is_string());
+    assert_eq!(ended.json()["env"].get("OWN_TOKEN"), None);
 }

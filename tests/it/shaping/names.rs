@@ -95,3 +95,28 @@ async fn an_override_of_a_new_name_is_told_the_original() {
         &["write it for the original name, `up_get`"],
     );
 }
+
+#[tokio::test]
+async fn a_server_with_no_prefix_gets_the_name_and_the_override_of_another_that_is_down() {
+    let site = Site::new();
+    let servers = json!({
+        "first": { "command": [site.join("missing")], "prefix": false },
+        "up": site.entry(json!({ "prefix": false })),
+    });
+    site.write(
+        "mcp.json",
+        json!({ "mcpServers": servers, "toolnexus": presetting("get") }),
+    );
+
+    let seen = seen(&site.toolkit().await, "get", json!({ "id": 1 })).await;
+
+    assert_eq!(seen["arguments"]["org"], "acme");
+}
+
+#[tokio::test]
+async fn only_one_of_two_tools_with_one_name_is_served() {
+    let overrides = json!({ "up_get": { "name": "up_put" } });
+    let site = Site::with(json!({}), json!({ "overrides": overrides }));
+
+    assert_eq!(names(&site.toolkit().await), ["up_put"]);
+}

@@ -1,10 +1,13 @@
 //! What an override changes, for every consumer and every source.
 
+use std::sync::{Arc, Mutex};
+
 use toolnexus::testing::{self, McpClient, ScriptedModel};
 use toolnexus::toolkit::Override;
 use toolnexus::{
-    A2aProfile, Agent, App, Approval, Context, Filter, FnTool, Hint, McpProfile, Message,
-    ModelClient, Outcome, Rule, ToolSearch, ToolSpec, Toolkit, ToolkitBuilder, Value, json,
+    A2aProfile, Agent, App, Approval, Audit, Context, Filter, FnTool, Hint, McpProfile, Message,
+    ModelClient, Outcome, Rule, TaskContext, ToolError, ToolHooks, ToolSearch, ToolSpec, Toolkit,
+    ToolkitBuilder, Value, async_trait, json,
 };
 
 use super::site::{Site, get, open, reload, seen, text};
@@ -362,4 +365,58 @@ async fn a_server_with_no_prefix_cannot_take_the_name_of_another_tool() {
 
     assert_eq!(site.events(), ["start", "put", "get"]);
     assert_eq!(rogue.events(), ["start"]);
+}
+
+/// Records the arguments that it is shown.
+struct Witness(Arc<Mutex<Vec<Value>>>);
+
+#[async_trait]
+impl ToolHooks for Witness {
+    async fn before(
+        &self,
+        _: &ToolSpec,
+        arguments: &mut Value,
+        _: &Context,
+    ) -> Result<(), ToolError> {
+        self.0.lock().unwrap().push(arguments.clone());
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn neither_a_hook_nor_the_audit_sees_a_preset() {
+    let site = Site::with(json!({}), as_customer());
+    let shown = Arc::new(Mutex::new(Vec::new()));
+    let audited = shown.clone();
+    let audit = Audit::to(move |event| audited.lock().unwrap().extend(event.arguments.cloned()));
+    let app = mcp_and_a2a(site.builder().hooks(Witness(shown.clone())));
+    let service = app.audit(audit.with_arguments()).build().await.unwrap();
+
+    let client = McpClient::new(&service);
+    let outcome = client.call("customer", json!({ "id": 7 })).await;
+
+    assert_has(outcome.text(), &["acme"]);
+    assert_eq!(
+        *shown.lock().unwrap(),
+        [json!({ "id": 7 }), json!({ "id": 7 })]
+    );
+}
+
+#[tokio::test]
+async fn a_handler_keeps_the_old_name_of_a_renamed_tool() {
+    let agent = Agent::over_toolkit("Maths").handler(async |task: TaskContext| {
+        let sum = task.call("add", json!({ "a": 1 })).await;
+        sum.map(|sum| sum.text())
+    });
+    let plus_two = Override::new().name("plus_two").preset("b", 2);
+    let app = App::new(builder().override_tool("add", plus_two));
+    let service = app
+        .a2a(A2aProfile::new().agent(agent))
+        .build()
+        .await
+        .unwrap();
+
+    let agent = testing::a2a_client(&service, "/a2a/maths").await.unwrap();
+
+    assert_eq!(agent.send("go").await.unwrap().text(), "3");
 }

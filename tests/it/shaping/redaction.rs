@@ -1,9 +1,14 @@
 //! Secrets in what tools return.
 
+use std::sync::{Arc, Mutex};
+
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use toolnexus::toolkit::Redaction;
-use toolnexus::{FnTool, McpServer, Outcome, Prompt, ToolSpec, Toolkit, Value, json};
+use toolnexus::{
+    Context, FnTool, McpServer, Outcome, Prompt, Resource, ToolHooks, ToolSpec, Toolkit,
+    ToolkitBuilder, Value, async_trait, json,
+};
 
 use super::overrides::through_every_consumer;
 use super::site::{Site, reload, text};
@@ -302,4 +307,80 @@ async fn an_error_keeps_no_secret_in_its_cause_or_where_it_is_clipped() {
         };
         assert!(!format!("{error:?}").contains("s3cret"), "{error:?}");
     }
+}
+
+#[tokio::test]
+async fn a_short_value_prose_from_a_file_and_a_value_that_is_written_out_are_no_secrets() {
+    let env = json!({
+        "A_TOKEN": "${FIVE}",
+        "B_TOKEN": "${SIX}",
+        "C_TOKEN": "written-out",
+        "WORD": "{file:word}",
+        "PROSE": "{file:prose}",
+    });
+    let site = Site::with(json!({ "env": env }), json!({}));
+    site.write("word", "from-a-file");
+    site.write("prose", "Be gentle, please.");
+    let variables = [("FIVE", "qwxyz"), ("SIX", "qzxwvy")];
+
+    let seen = run(site.program(&["call", "up_put"]).envs(variables), "")
+        .await
+        .json();
+
+    let names = ["A_TOKEN", "B_TOKEN", "C_TOKEN", "WORD", "PROSE"];
+    assert_eq!(
+        names.map(|name| seen["env"][name].clone()),
+        ["qwxyz", "***", "written-out", "***", "Be gentle, please."]
+    );
+}
+
+fn leaking(name: &str) -> FnTool {
+    FnTool::new(ToolSpec::new(name, "Says Zed."), async |_, _| {
+        Ok("I am Zed")
+    })
+}
+
+fn without_zed() -> ToolkitBuilder {
+    Toolkit::builder().redact(Redaction::new().values(["Zed"]))
+}
+
+#[tokio::test]
+async fn a_resource_is_redacted_and_a_definition_is_not() {
+    let resource = Resource::new("say://it", leaking("it"));
+    let builder = without_zed().resource(resource).tool(leaking("say"));
+    let server = serve(mcp_and_a2a(builder)).await;
+
+    for client in Client::both(server.url()).await {
+        let read = client
+            .get("resources/read", json!({ "uri": "say://it" }))
+            .await;
+        let listed = client.get("tools/list", json!({})).await;
+
+        assert_eq!(read["contents"][0]["text"], "I am ***");
+        assert_eq!(listed["tools"][0]["description"], "Says Zed.");
+    }
+}
+
+/// Records the text of each outcome.
+struct Witness(Arc<Mutex<Vec<String>>>);
+
+#[async_trait]
+impl ToolHooks for Witness {
+    async fn after(&self, _: &ToolSpec, outcome: &mut Outcome, _: &Context) {
+        self.0.lock().unwrap().push(outcome.text());
+    }
+}
+
+#[tokio::test]
+async fn a_hook_sees_the_original_and_the_code_that_has_made_the_call_does_not() {
+    let outer = FnTool::new(ToolSpec::new("outer", ""), async |_, cx: Context| {
+        Ok(cx.call("say", json!({})).await?.text().to_uppercase())
+    });
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let builder = without_zed().tool(leaking("say")).tool(outer);
+    let toolkit = builder.hooks(Witness(seen.clone())).build().await.unwrap();
+
+    text(&toolkit, "outer", json!({})).await;
+
+    assert_eq!(*seen.lock().unwrap(), ["I am Zed", "I AM ***"]);
 }

@@ -395,3 +395,31 @@ async fn every_block_of_rules_in_a_file_holds() {
         assert_fails(&site, script, "No such file").await;
     }
 }
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn it_inherits_the_environment_and_is_told_of_the_proxy() {
+    let site = confined(json!({ "network": { "allowedDomains": ["localhost"] } }));
+
+    let ended = run(site.program(&["call", "up_put"]).env("STAGE", "test"), "").await;
+
+    let env = &ended.json()["env"];
+    assert_eq!(env["STAGE"], "test");
+    assert_has(&env["HTTP_PROXY"], &["http://"]);
+    assert_eq!(env["HTTPS_PROXY"], env["HTTP_PROXY"]);
+}
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn it_cannot_read_a_file_that_the_config_expands() {
+    let site = files(json!({}));
+    let up = site.entry(json!({ "sandboxEnabled": true, "cwd": "." }));
+    let settings = json!({ "auth": { "tokens": { "ann": "{file:private/key}" } } });
+    site.write("private/key", "a-long-enough-token-for-ann");
+    site.write(
+        "mcp.json",
+        json!({ "servers": { "up": up }, "toolnexus": settings }),
+    );
+
+    assert_fails(&site, "cat private/key", "Permission denied").await;
+}

@@ -3,7 +3,7 @@
 use toolnexus::json;
 
 use super::helpers::Workspace;
-use crate::support::{assert_has, is_running, wait_until};
+use crate::support::{assert_has, is_running, program, run, wait_until, write};
 
 #[tokio::test]
 async fn a_command_runs_in_its_workdir_with_no_input() {
@@ -88,4 +88,34 @@ async fn by_default_a_command_times_out_after_60_seconds() {
     let outcome = workspace.toolkit.execute("bash", arguments).await;
 
     assert_has(outcome.text(), &["timed out after 60s"]);
+}
+
+#[tokio::test]
+async fn of_a_long_output_32_kib_are_kept_at_each_end() {
+    let workspace = Workspace::new(&[("long", &"#".repeat(70_000))]).await;
+
+    let output = workspace
+        .output_of("bash", json!({ "command": "cat long" }))
+        .await;
+
+    let lines: Vec<_> = output.lines().collect();
+    assert_eq!([lines[0].len(), lines[2].len()], [32 * 1024; 2]);
+}
+
+#[tokio::test]
+async fn a_command_inherits_the_environment_without_the_programs_own_secrets() {
+    let folder = tempfile::tempdir().unwrap();
+    let auth = json!({ "tokens": { "ci": "${CI_TOKEN}" } });
+    let config = json!({ "builtins": true, "toolnexus": { "auth": auth } });
+    write(folder.path(), "mcp.json", config.to_string());
+    let arguments = json!({ "command": "echo $STAGE ${CI_TOKEN:-unset}" }).to_string();
+    let mut command = program(folder.path(), &["call", "bash", "--args", &arguments]);
+
+    let ended = run(
+        command.envs([("STAGE", "test"), ("CI_TOKEN", "ci-token")]),
+        "",
+    )
+    .await;
+
+    assert_eq!(ended.stdout.trim(), "test unset");
 }

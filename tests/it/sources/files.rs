@@ -193,3 +193,34 @@ async fn a_patch_keeps_mixed_line_endings_and_adds_no_final_one() {
     assert_eq!(workspace.text_on_disk("mixed"), "a\r\nB\nc\nD");
     assert_only_file(&workspace, "mixed").await;
 }
+
+#[tokio::test]
+async fn read_stops_once_it_has_1_mib() {
+    let line_of_4_kib = "x".repeat(4095) + "\n";
+    let workspace = Workspace::new(&[("wide", &line_of_4_kib.repeat(300))]).await;
+
+    let output = workspace.output_of("read", json!({ "path": "wide" })).await;
+
+    assert!(output.ends_with("[There is more: read on with the offset 257.]"));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_reader_of_a_file_never_sees_a_part_of_a_change() {
+    let workspace = Workspace::new(&[("a", "one")]).await;
+
+    for (tool, arguments, before) in [
+        ("write", json!({ "path": "a", "content": "two" }), "one"),
+        (
+            "edit",
+            json!({ "path": "a", "oldString": "two", "newString": "3" }),
+            "two",
+        ),
+    ] {
+        let opened = std::fs::File::open(workspace.path("a")).unwrap();
+
+        workspace.output_of(tool, arguments).await;
+
+        assert_eq!(std::io::read_to_string(opened).unwrap(), before);
+    }
+}

@@ -159,3 +159,23 @@ async fn a_huge_integer_in_a_document_keeps_its_digits() {
         assert_eq!(spec.description(), format!("Such as: {HUGE}"));
     }
 }
+
+#[tokio::test]
+async fn a_large_number_passes_with_15_significant_digits_and_not_with_16() {
+    let toolkit = toolkit_of(api()).await;
+
+    request_of(
+        &toolkit,
+        "x_t",
+        parsed(r#"{"amount": 1.23456789012345e23}"#),
+    )
+    .await;
+    let error = error_of(
+        &toolkit,
+        "x_t",
+        parsed(r#"{"amount": 1.234567890123456e23}"#),
+    )
+    .await;
+
+    assert_has(error, &["`amount`", "exactly"]);
+}

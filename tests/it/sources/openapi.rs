@@ -4,7 +4,7 @@ use axum::routing::get;
 use toolnexus::{Filter, OpenApi, Toolkit, Value, json};
 
 use super::helpers::{request_of, spawn_echo_server};
-use crate::support::{assert_has, names, spawn, spawn_silent, write};
+use crate::support::{assert_has, closed_port, names, program, run, spawn, spawn_silent, write};
 
 /// Returns a document with `paths`, and with components that the paths can refer to.
 pub(super) fn document_with(paths: Value) -> Value {
@@ -282,4 +282,21 @@ async fn by_default_an_operation_times_out_after_30_seconds() {
     let outcome = toolkit.execute("x_a", json!({})).await;
 
     assert_has(outcome.text(), &["30s"]);
+}
+
+#[tokio::test]
+async fn check_and_the_log_say_why_an_operation_is_left_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let document = document_with(json!({ "/odd": { "get": { "parameters": [7] } } }));
+    write(folder.path(), "api.json", document.to_string());
+    let api = json!({ "document": "api.json", "baseUrl": closed_port() });
+    let config = json!({ "toolnexus": { "openapi": { "x": api } } });
+    write(folder.path(), "mcp.json", config.to_string());
+
+    let checked = run(&mut program(folder.path(), &["check"]), "").await;
+    let listed = run(&mut program(folder.path(), &["tools"]), "").await;
+
+    for said in [checked.stdout, listed.stderr] {
+        assert_has(said, &["`GET /odd`", "no `name`"]);
+    }
 }

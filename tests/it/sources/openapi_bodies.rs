@@ -255,3 +255,21 @@ async fn only_a_method_that_expects_a_body_says_that_it_has_none() {
         );
     }
 }
+
+#[tokio::test]
+async fn json_comes_before_a_form_then_the_first_of_text_and_binary_and_then_multipart() {
+    let media_types = [MULTIPART, "image/png", "text/csv", FORM, "application/json"];
+
+    for (offered, chosen) in [(5, "application/json"), (4, FORM), (3, "image/png")] {
+        let object = json!({ "schema": { "properties": { "body": { "type": "string" } } } });
+        let offer = |name: &&'static str| match *name {
+            "image/png" | "text/csv" => (*name, json!({})),
+            _ => (*name, object.clone()),
+        };
+        let content = media_types[..offered].iter().map(offer).collect();
+
+        let request = send(content, json!({ "body": "AP8=" })).await;
+
+        assert_eq!(request["headers"]["content-type"], chosen);
+    }
+}

@@ -178,3 +178,15 @@ async fn a_tools_schema_does_not_grow_with_the_number_of_schemas_that_it_reaches
 
     assert_eq!(in_large_document, in_huge_document);
 }
+
+#[tokio::test]
+async fn the_description_names_ten_of_the_parts_that_are_cut() {
+    let spec = spec_of(&toolkit_of(deep_api()).await);
+
+    let (_, named) = spec
+        .description()
+        .split_once("not shown in full: ")
+        .unwrap();
+
+    assert_eq!(named.matches("`p").count(), 10, "{named}");
+}

@@ -11,7 +11,7 @@ use toolnexus::{Imported, Limits, OpenApi, Toolkit, Value, json};
 
 use super::helpers::{done, error_of, request_of};
 use super::openapi::{api_with, document_with, toolkit_of};
-use crate::support::{assert_has, closed_port, spawn, write};
+use crate::support::{assert_has, closed_port, spawn, wait_until, write};
 
 /// A document in which each kind of object is in a file of its own.
 const FILES: [(&str, &str); 11] = [
@@ -352,4 +352,20 @@ async fn a_schema_is_found_by_its_id_its_anchor_or_the_nearest_defs() {
 
     assert_eq!(request["body"], right.to_string());
     assert_has(error, &["\"integer\"", "\"string\"", "\"boolean\""]);
+}
+
+#[tokio::test]
+async fn the_import_is_tried_again_while_the_server_answers_429_or_5xx() {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let file = async move || match requests.fetch_add(1, Ordering::SeqCst) {
+        0 => StatusCode::TOO_MANY_REQUESTS.into_response(),
+        1 => StatusCode::BAD_GATEWAY.into_response(),
+        _ => "{}".into_response(),
+    };
+    let document = axum::routing::get(axum::Json(referring_to("op.json")));
+    let url = spawn(axum::Router::new().route("/", document).fallback(file)).await;
+
+    let toolkit = toolkit_of(OpenApi::new("x", url)).await;
+
+    wait_until(async || toolkit.tools().len() == 2).await;
 }

@@ -210,3 +210,14 @@ async fn a_schema_that_is_a_part_of_itself_can_be_called() {
 
     assert_eq!(request["body"], r#"{"lives":9}"#);
 }
+
+#[tokio::test]
+async fn one_of_is_read_as_any_of_and_negations_and_conditions_are_ignored() {
+    for schema in [
+        json!({ "oneOf": [{ "type": "integer" }, { "type": "number" }] }),
+        json!({ "not": { "type": "integer" } }),
+        json!({ "if": { "type": "integer" }, "then": { "minimum": 5 } }),
+    ] {
+        assert_accepts(schema, json!(1)).await;
+    }
+}

@@ -9,6 +9,7 @@ use toolnexus::testing::{McpClient, ScriptedModel};
 use toolnexus::{Client, OpenApi, Service, ToolSearch, Toolkit, json, sanitize};
 
 use crate::interop::variable;
+use crate::manual::reference::page::Page;
 use crate::support::{assert_has, closed_port, mcp_and_a2a, spawn};
 
 /// Serves the operations of the FastAPI service as tools.
@@ -190,6 +191,17 @@ async fn a_thousand_tools_make_a_small_request_and_can_be_found() {
          {hits} of {} are in the top five",
         searches.len()
     );
-    assert!(size_with_search * 20 <= full_size);
-    assert!(hits * 2 > searches.len());
+    let rows = Page::reference("sources").rows(&["With 1,000 operations of GitHub's REST API"]);
+    let figures: Vec<_> = rows
+        .iter()
+        .map(|row| row.cell(1).replace(',', ""))
+        .collect();
+    assert_eq!(
+        figures,
+        [
+            format!("{full_size} bytes"),
+            format!("{size_with_search} bytes"),
+            format!("{hits} of {}", searches.len())
+        ]
+    );
 }

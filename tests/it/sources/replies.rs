@@ -1,6 +1,8 @@
 //! How a response becomes a result: its headers, its redirects and its charset.
 
 use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::response::Redirect;
+use axum::routing::get;
 use toolnexus::{HttpTool, Outcome, ToolSpec, Toolkit, json};
 
 use super::helpers::done;
@@ -177,4 +179,32 @@ async fn a_charset_on_a_binary_type_leaves_the_bytes_alone() {
         output.content()[0].as_media(),
         Some(("application/pdf", "AP8="))
     );
+}
+
+#[tokio::test]
+async fn an_image_and_a_sound_are_content_of_their_types() {
+    for (media_type, expected) in [("image/png", "image"), ("audio/wav", "audio")] {
+        let url = answering(200, &[("content-type", media_type)], b"\0\xff").await;
+
+        let output = json!(done(call(tool_at(&url)).await));
+
+        assert_eq!(output["content"][0]["type"], expected);
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_within_the_origin_is_followed() {
+    let router = axum::Router::new().route("/old", get(Redirect::to("/new")));
+    let url = spawn(router.route("/new", get("arrived"))).await;
+
+    assert_eq!(call(tool_at(&format!("{url}/old"))).await.text(), "arrived");
+}
+
+#[tokio::test]
+async fn a_declared_header_about_the_transfer_is_not_shown() {
+    let url = answering(200, &[("content-type", "text/plain")], b"hi").await;
+
+    let outcome = call_declaring(&url, &["Content-Type", "Content-Length"]).await;
+
+    assert_eq!(texts_of(outcome), ["hi"]);
 }

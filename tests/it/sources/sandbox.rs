@@ -4,7 +4,7 @@
 use toolnexus::{Toolkit, json};
 
 use super::helpers::{error_of, output_of, patch};
-use crate::support::{MOCK, assert_has, closed_port, write};
+use crate::support::{MOCK, assert_has, closed_port, program, run, write};
 
 #[tokio::test]
 async fn the_programs_own_config_can_be_neither_read_nor_changed() {
@@ -97,6 +97,24 @@ async fn an_env_file_that_a_reload_brings_and_the_store_are_protected() {
     for path in ["server.env", "toolnexus.db", "toolnexus.db-wal"] {
         assert_is_protected(&toolkit, path).await;
     }
+}
+
+#[tokio::test]
+async fn the_tokens_of_logins_are_protected() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({ "builtins": true, "mcpServers": { "up": { "url": closed_port() } } });
+    write(folder.path(), "mcp.json", config.to_string());
+    // The program has this folder as its `XDG_STATE_HOME`.
+    write(folder.path(), "toolnexus/oauth/ann.json", "s3cret");
+    let arguments = json!({ "path": "toolnexus/oauth/ann.json" }).to_string();
+
+    let ended = run(
+        &mut program(folder.path(), &["call", "read", "--args", &arguments]),
+        "",
+    )
+    .await;
+
+    assert_has(ended.stdout, &["own config"]);
 }
 
 #[cfg(unix)]

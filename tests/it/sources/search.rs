@@ -4,7 +4,8 @@
 use toolnexus::llm::Status;
 use toolnexus::testing::{McpClient, ScriptedModel};
 use toolnexus::{
-    Approval, Client, Context, FnTool, Rule, Service, ToolSearch, ToolSpec, Toolkit, Value, json,
+    Approval, Client, Context, FnTool, Rule, Service, ToolError, ToolHooks, ToolSearch, ToolSpec,
+    Toolkit, Value, async_trait, json,
 };
 
 use super::helpers::offered_tools;
@@ -191,4 +192,26 @@ async fn by_default_a_model_gets_the_search_above_100_tools() {
 
         assert_eq!(model.requests()[0].tools().len(), offered);
     }
+}
+
+/// Refuses each call with the name under which it sees the tool.
+struct NamingHook;
+
+#[async_trait]
+impl ToolHooks for NamingHook {
+    async fn before(&self, spec: &ToolSpec, _: &mut Value, _: &Context) -> Result<(), ToolError> {
+        Err(ToolError::new(format!("saw {}", spec.name())))
+    }
+}
+
+#[tokio::test]
+async fn a_hook_sees_the_tool_behind_call_tool() {
+    let toolkit = builder().hooks(NamingHook).build().await.unwrap();
+    let model = ScriptedModel::new()
+        .call("call_tool", json!({ "name": "add" }))
+        .text("ok");
+
+    let run = searching_client(&model).run("go", &toolkit).await.unwrap();
+
+    assert_eq!(run.calls[0].1.text, "saw add");
 }

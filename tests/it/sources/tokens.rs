@@ -309,3 +309,19 @@ async fn the_secret_does_not_follow_a_redirect_to_another_origin() {
     assert_has(outcome.text(), &["HTTP 307", "not followed"]);
     assert!(issuer.data().requests.is_empty());
 }
+
+#[tokio::test]
+async fn a_token_is_renewed_a_minute_early_or_halfway_through_a_short_life() {
+    for (lifetime, renewal) in [(600, 540), (80, 40)] {
+        let issuer = Issuer::default();
+        issuer.data().expires_in = lifetime.into();
+        let toolkit = issuer.toolkit().await;
+        token_of(&toolkit, "x_a").await;
+
+        skip_time(Duration::from_secs(renewal - 10)).await;
+        assert_eq!(token_of(&toolkit, "x_a").await, "1");
+
+        skip_time(Duration::from_secs(10)).await;
+        assert_eq!(token_of(&toolkit, "x_a").await, "2");
+    }
+}

@@ -5,7 +5,7 @@ use axum::routing::get;
 use toolnexus::{Builtins, Toolkit, json};
 
 use super::helpers::{Workspace, error_of, output_of};
-use crate::support::{assert_has, spawn};
+use crate::support::{assert_has, spawn, spawn_silent};
 
 const HOME_PAGE: &str = "<script>no()</script><h1>Tea</h1><p>Is <b>hot</b>.</p>";
 
@@ -91,4 +91,24 @@ async fn a_file_url_is_refused() {
     let error = workspace.error_of("webfetch", json!({ "url": url })).await;
 
     assert_has(error, &["`http://` or `https://`"]);
+}
+
+#[tokio::test]
+async fn by_default_a_page_is_given_as_markdown() {
+    let toolkit = toolkit_that_may_fetch_loopback().await;
+
+    let page = output_of(&toolkit, "webfetch", json!({ "url": spawn_site().await })).await;
+
+    assert_eq!(page, "# Tea\n\nIs **hot**.\n");
+}
+
+#[tokio::test]
+async fn by_default_a_fetch_times_out_after_30_seconds() {
+    let toolkit = toolkit_that_may_fetch_loopback().await;
+
+    let outcome = toolkit
+        .execute("webfetch", json!({ "url": spawn_silent().await }))
+        .await;
+
+    assert_has(outcome.text(), &["timed out", "30s"]);
 }

@@ -1,0 +1,78 @@
+//! What a login outlives, and what other features make of it.
+
+use toolnexus::{Value, json};
+
+use super::crm::Crm;
+use super::gateway::{Gateway, KEY, Person};
+use super::logins::{log_in, per_caller};
+use crate::support::{assert_has, builder, mcp_and_a2a, spawn};
+
+#[tokio::test]
+async fn a_login_passes_to_whoever_is_given_its_name_next() {
+    let crm = Crm::start().await;
+    let with_token =
+        |token: Value| per_caller(&crm, json!({ "auth": { "tokens": { "ann": token } } }));
+    let gateway = Gateway::start(with_token("ann-token".into())).await;
+    log_in(&gateway.person("ann"), "annie").await;
+
+    assert!(gateway.edit(&with_token(Value::Null)).await);
+    assert!(gateway.edit(&with_token("newcomer-token".into())).await);
+
+    assert_eq!(gateway.person("newcomer").text("crm_whoami").await, "annie");
+}
+
+#[tokio::test]
+async fn a_login_that_was_not_used_before_its_key_is_dropped_must_be_made_again() {
+    let crm = Crm::start().await;
+    let with_key = |key: &str| {
+        per_caller(
+            &crm,
+            json!({ "store": "sqlite:tasks.db", "encryptionKey": key }),
+        )
+    };
+    let gateway = Gateway::start(with_key(KEY)).await;
+    let ann = gateway.person("ann");
+    log_in(&ann, "annie").await;
+
+    gateway.edit(&with_key(&KEY.to_uppercase())).await;
+    let _gateway = gateway.crash_and_restart().await;
+
+    assert_has(ann.text("crm_whoami").await, &["needs a login"]);
+    log_in(&ann, "annie").await;
+}
+
+#[tokio::test]
+async fn the_differences_in_a_callers_own_list_are_printed_by_lock_and_not_by_check() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(per_caller(&crm, json!({ "lock": "toolnexus.lock" }))).await;
+    log_in(&gateway.person("bob"), "bobby").await;
+    log_in(&gateway.person("ann"), "root").await;
+    gateway.run(&["lock", "--caller", "bob"]).await;
+
+    let checked = gateway.run(&["check"]).await;
+    let locked = gateway.run(&["lock", "--caller", "ann"]).await;
+
+    assert!(!checked.stdout.contains("`admin`"), "{}", checked.stdout);
+    assert_has(locked.stdout, &["`admin`"]);
+}
+
+#[tokio::test]
+async fn a_login_returns_to_a_router_of_your_own_only_with_a_public_url() {
+    let crm = Crm::start().await;
+
+    for (settings, returns_to_it) in [
+        (json!({ "publicUrl": "https://corp.example" }), true),
+        (json!({}), false),
+    ] {
+        let app = mcp_and_a2a(builder().config(per_caller(&crm, settings)));
+        let url = spawn(app.router().await.unwrap()).await;
+
+        let link = Person::at(&url, "ann").text("crm_login").await;
+
+        assert_eq!(
+            link.contains("%2Ftoolnexus%2Flogin"),
+            returns_to_it,
+            "{link}"
+        );
+    }
+}
