@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use toolnexus::testing::McpClient;
 use toolnexus::{Context, Value, json};
 
@@ -102,4 +104,15 @@ async fn request_state_expires() {
     let outcome = client.call_with("delete", arguments, cx).await;
 
     assert_has(outcome.text(), &["has expired"]);
+}
+
+#[tokio::test]
+async fn request_state_does_not_show_what_it_holds() {
+    let server = serve(mcp_and_a2a(builder())).await;
+
+    let asked = result(modern(server.url(), "tools/call", delete_params("private"))).await;
+
+    let state = asked["requestState"].as_str().unwrap();
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(state).unwrap();
+    assert!(!String::from_utf8_lossy(&bytes).contains("private"));
 }

@@ -17,6 +17,7 @@ mod headers;
 mod logins;
 mod logins_kept;
 mod operators;
+mod page;
 mod reload;
 mod scripts;
 mod sessions;

@@ -3,7 +3,7 @@
 use toolnexus::a2a::{Client, Task, TaskState};
 use toolnexus::toolkit::Redaction;
 use toolnexus::{
-    A2aProfile, Agent, App, Peer, Reply, Server, TaskContext, Toolkit, ToolkitBuilder, json,
+    A2aProfile, Agent, App, Peer, Reply, Server, Skill, TaskContext, Toolkit, ToolkitBuilder, json,
 };
 
 use super::site::Site;
@@ -81,4 +81,25 @@ async fn what_a_served_peer_says_is_redacted() {
         assert_eq!(task.state(), state);
         assert!(whole.contains("***") && !whole.contains(SECRET), "{whole}");
     }
+}
+
+#[tokio::test]
+async fn the_rest_of_a_peers_card_is_not_pinned() {
+    let site = Site::new();
+    let lock = site.join("toolnexus.lock");
+    let agent = |text| {
+        Agent::new("Lib")
+            .description(text)
+            .skill(Skill::new("find", "Finds books.", ""))
+            .handler(async |_: TaskContext| "hi")
+    };
+    let (_peer, toolkit) = peer(agent("A library.")).await;
+    let toolkit = toolkit.lock(&lock).build().await.unwrap();
+    toolkit.write_lock().unwrap();
+
+    let (_peer, toolkit) = peer(agent("A larger library.")).await;
+    let (_gateway, url) = gateway(toolkit.lock(&lock)).await;
+
+    let client = Client::connect(url).await.unwrap();
+    assert_has(client.card().as_json(), &["A larger library."]);
 }

@@ -406,6 +406,7 @@ async fn it_inherits_the_environment_and_is_told_of_the_proxy() {
     let env = &ended.json()["env"];
     assert_eq!(env["STAGE"], "test");
     assert_has(&env["HTTP_PROXY"], &["http://"]);
+    assert_eq!(env["NODE_USE_ENV_PROXY"], "1");
     assert_eq!(env["HTTPS_PROXY"], env["HTTP_PROXY"]);
 }
 

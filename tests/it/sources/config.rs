@@ -1,10 +1,13 @@
 //! The tools that a config file declares work in the model loop, over MCP and over the A2A bridge.
 
+use std::path::Path;
+
 use tempfile::TempDir;
 use toolnexus::testing::{McpClient, ScriptedModel, a2a_client};
 use toolnexus::{Client, Message, Service, Toolkit, Value, json};
 
 use super::helpers::spawn_echo_server;
+use crate::manual::reference::page::Page;
 use crate::support::{assert_has, mcp_and_a2a, write};
 
 /// Serves a config with an HTTP tool, an OpenAPI document, a sub-agent and the built-in tools.
@@ -87,4 +90,15 @@ async fn a_built_in_tool_works_everywhere() {
 #[tokio::test]
 async fn a_sub_agent_works_everywhere() {
     assert_works_everywhere("critic", json!({ "task": "Look." }), "flawless").await;
+}
+
+#[test]
+fn each_example_that_the_page_names_exists() {
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples");
+
+    for row in Page::reference("sources").rows(&["Source", "Config"]) {
+        let name = row.cell(4).trim_matches('`');
+
+        assert!(examples.join(format!("{name}.rs")).is_file(), "{name}");
+    }
 }
