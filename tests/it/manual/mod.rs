@@ -6,3 +6,4 @@ mod macros;
 mod readme;
 pub(crate) mod reference;
 mod testing;
+mod upgrading;
