@@ -1,4 +1,5 @@
-//! Runs the README's workflow, which is no whole program and so cannot be a doctest.
+//! Ties the README's examples to tests. Its workflow is no whole program, and so cannot be a
+//! doctest.
 
 use std::time::Duration;
 
@@ -31,6 +32,18 @@ mod bank {
     pub(super) async fn transfer(_hold: &str) -> std::io::Result<String> {
         request("transfer")
     }
+}
+
+/// The tests of MCP, A2A, the model loop and the command line each call the fixture's `delete`.
+#[test]
+fn the_readme_shows_the_function_that_each_kind_of_caller_is_tested_with() {
+    let readme = include_str!("../../../README.md");
+    let (_, example) = readme.split_once("#[tool(destructive)]\n").unwrap();
+    let (function, _) = example.split_once("\nfn main").unwrap();
+
+    let tested = format!("#[tool(destructive)]\npub {function}");
+
+    assert!(include_str!("../../src/tools.rs").contains(&tested));
 }
 
 #[test]
