@@ -2,8 +2,12 @@
 //! to no URL.
 
 mod forms;
+mod hosts;
+mod keys;
 mod mistakes;
 mod numbers;
+mod reloading;
+mod skills;
 
 use toolnexus::Value;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use toolnexus::a2a::CardKey;
+use toolnexus::llm::Profile;
 use toolnexus::{Toolkit, Value, json};
 
 use super::page::{Page, Row, code_in};
@@ -128,6 +129,48 @@ async fn each_default_that_the_schema_states_is_the_one_on_the_page() {
             Value::Bool(default) => assert_eq!(shown, default.to_string(), "{path}"),
             Value::String(default) if !default.is_empty() => assert_eq!(shown, default, "{path}"),
             _ => {}
+        }
+    }
+}
+
+#[test]
+fn the_defaults_of_a_profile_are_those_on_the_page() {
+    let defaults = serde_json::to_value(Profile::default()).unwrap();
+
+    let rows = key_rows().into_iter();
+    for row in rows.filter(|row| block_of(row) == "toolnexus.llm.profileOverrides") {
+        let expected = match row.cell(2) {
+            "" => json!({}),
+            "All" => code_in(row.cell(3)).collect(),
+            // This default depends on the style, and so the profile has none.
+            "On in the style `anthropic`" => Value::Null,
+            code => {
+                let code = code.trim_matches('`');
+                code.parse().unwrap_or_else(|_| json!(code))
+            }
+        };
+        assert_eq!(defaults[row.name()], expected, "{}", row.name());
+    }
+}
+
+#[test]
+fn each_method_that_is_named_for_a_key_of_a_model_is_public() {
+    let listing = include_str!("../../../api/public.txt");
+    let has = |owner: &str, method: &str| {
+        let owner = owner.trim_start_matches("Model");
+        listing.contains(&format!("llm::{owner}: pub fn {method}("))
+    };
+
+    let rows = key_rows().into_iter();
+    for row in rows.filter(|row| block_of(row) == "toolnexus.llm") {
+        if let Some((owner, method)) = row.cell(4).trim_matches('`').split_once("::") {
+            assert!(has(owner, method), "{owner}::{method}");
+        } else if row.name() != "toolChoice.tool" {
+            let mut method = row.name().trim_end_matches("Ms").to_owned();
+            for capital in 'A'..='Z' {
+                method = method.replace(capital, &format!("_{}", capital.to_lowercase()));
+            }
+            assert!(has("ModelClient", &method), "ModelClient::{method}");
         }
     }
 }

@@ -9,6 +9,7 @@ mod merging;
 mod metrics;
 pub(crate) mod page;
 mod routes;
+mod statuses;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -30,7 +31,7 @@ pub(crate) fn assert_same<T: Ord + Debug>(on_page: &BTreeSet<T>, in_program: &BT
     );
 }
 
-fn private_key_in_pem() -> String {
+pub(crate) fn private_key_in_pem() -> String {
     let key = Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).unwrap();
     let base64 = STANDARD.encode(key.as_ref());
     format!("-----BEGIN PRIVATE KEY-----\n{base64}\n-----END PRIVATE KEY-----\n")

@@ -1,0 +1,187 @@
+//! The keys of an entry of `mcpServers`, in each of their spellings.
+
+use axum::http::StatusCode;
+use toolnexus::{Context, Toolkit, Value, json};
+
+use super::{Recorder, run_with, toolkit_of, with};
+use crate::config::check_json;
+use crate::support::{MOCK, assert_has, names, program, run, suspended, with_timeout, write};
+
+/// A config whose one server is the mock, with `more` in its entry.
+fn with_mock(more: &Value) -> Value {
+    json!({ "mcpServers": { "up": with(json!({ "command": MOCK }), more) } })
+}
+
+#[tokio::test]
+async fn a_header_is_sent_in_each_spelling() {
+    let header = json!({ "Authorization": "Bearer ${SET_TOKEN}" });
+    let bearer = "Bearer value-from-env";
+    for (entry, expected) in [
+        (json!({ "headers": header }), bearer),
+        (json!({ "http_headers": header }), bearer),
+        (json!({ "requestInit": { "headers": header } }), bearer),
+        (json!({ "bearer_token_env_var": "SET_TOKEN" }), bearer),
+        (json!({ "bearer_token": "value-from-env" }), bearer),
+        (
+            json!({ "env_http_headers": { "Authorization": "SET_TOKEN" } }),
+            "value-from-env",
+        ),
+    ] {
+        let server = Recorder::start(|_| StatusCode::BAD_REQUEST).await;
+        let up = with(json!({ "baseUrl": server.url }), &entry);
+
+        run_with(&json!({ "mcpServers": { "up": up } }), &["check"]).await;
+
+        let request = server.first("POST /");
+        assert_eq!(request.headers["authorization"], expected, "{entry}");
+    }
+}
+
+#[tokio::test]
+async fn the_environment_and_the_folder_are_set_in_their_other_spellings() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().canonicalize().unwrap();
+    let entry = json!({ "environment": { "VALUE": "set" }, "workingDirectory": path });
+
+    let seen = run_with(&with_mock(&entry), &["call", "up_env"])
+        .await
+        .json();
+
+    assert_eq!(seen["value"], "set");
+    assert_eq!(seen["cwd"], json!(path));
+}
+
+#[tokio::test]
+async fn without_a_cwd_a_server_starts_in_the_working_directory_and_not_in_the_configs_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = with_mock(&json!({})).to_string();
+    write(folder.path(), "elsewhere/mcp.json", config);
+    let arguments = ["call", "up_env", "--config", "elsewhere/mcp.json"];
+
+    let seen = run(&mut program(folder.path(), &arguments), "")
+        .await
+        .json();
+
+    assert_eq!(seen["cwd"], json!(folder.path().canonicalize().unwrap()));
+}
+
+#[tokio::test]
+async fn a_server_is_turned_off_in_each_spelling() {
+    for entry in [
+        json!({ "enabled": "false" }),
+        json!({ "isActive": false }),
+        json!({ "disabled": true }),
+    ] {
+        let report = check_json(with_mock(&entry)).await;
+
+        assert_eq!(report.servers[0]["enabled"], false, "{entry}");
+    }
+}
+
+#[tokio::test]
+async fn case_underscores_and_dashes_in_a_key_do_not_matter() {
+    for key in ["timeoutMs", "TIMEOUT_MS", "timeout-ms"] {
+        let report = check_json(with_mock(&json!({ key: 5000 }))).await;
+
+        assert_eq!(report.servers[0]["timeoutMs"], 5000, "{key}");
+    }
+}
+
+#[tokio::test]
+async fn the_key_auto_approve_makes_a_timeout_one_in_seconds() {
+    let report = check_json(with_mock(&json!({ "timeout": 45, "autoApprove": [] }))).await;
+
+    assert_eq!(report.servers[0]["timeoutMs"], 45_000);
+}
+
+#[tokio::test]
+async fn the_timeout_of_start_up_holds_in_each_spelling() {
+    for entry in [
+        json!({ "startupTimeout": "50ms" }),
+        json!({ "startup_timeout_ms": 50 }),
+        json!({ "startup_timeout_sec": 0.05 }),
+    ] {
+        let config = with_mock(&with(json!({ "args": ["sleep"] }), &entry));
+
+        let report = run_with(&config, &["check", "--json"]).await.json();
+
+        assert_has(&report["servers"][0]["error"], &["within 50ms"]);
+    }
+}
+
+#[tokio::test]
+async fn a_tool_is_used_only_if_all_three_filters_allow_it() {
+    let entry = json!({
+        "tools": ["pid", "env", "slow"],
+        "allowedTools": ["pid", "env", "grow"],
+        "excludeTools": ["e*"],
+    });
+
+    let toolkit = toolkit_of(with_mock(&entry)).await;
+
+    assert_eq!(names(&toolkit), ["up_pid"]);
+    toolkit.close().await;
+}
+
+#[tokio::test]
+async fn a_serial_server_has_a_question_for_each_of_three_calls_at_once() {
+    let config = with_mock(&json!({ "serial": true }));
+    let builder = Toolkit::builder().config(config).attended();
+    let toolkit = builder.build().await.unwrap();
+    let call_and_answer = async |colour: &str| {
+        let mut question = suspended(toolkit.execute("up_ask", json!({})).await);
+        let answer = question.request().reply(colour);
+        question.answer(answer).unwrap();
+        let cx = Context::default().resuming(question);
+        let outcome = toolkit.execute_with("up_ask", json!({}), cx).await;
+        assert_has(outcome.text(), &[colour]);
+    };
+
+    let calls = ["red", "green", "blue"].map(call_and_answer);
+    with_timeout(futures_util::future::join_all(calls)).await;
+
+    toolkit.close().await;
+}
+
+#[tokio::test]
+async fn the_variables_of_a_shell_are_passed_as_typed_with_a_warning() {
+    for typed in ["%SET_TOKEN%", "$env:SET_TOKEN", "a/$SET_TOKEN/b"] {
+        let config = with_mock(&json!({ "args": [typed] }));
+
+        let ended = run_with(&config, &["call", "up_env"]).await;
+
+        assert_eq!(ended.json()["arguments"], json!([typed]));
+        assert_has(ended.stderr, &["is passed as typed"]);
+    }
+}
+
+#[tokio::test]
+async fn an_env_file_and_the_file_of_a_variable_are_read_in_utf_16_and_windows_1252() {
+    let utf_16: fn(&str) -> Vec<u8> = |text| {
+        let units = "\u{feff}".encode_utf16().chain(text.encode_utf16());
+        units.flat_map(u16::to_le_bytes).collect()
+    };
+    let windows_1252: fn(&str) -> Vec<u8> = |text| text.chars().map(|it| it as u8).collect();
+
+    for encode in [utf_16, windows_1252] {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path(), "drinks.env", encode("VALUE=café\r\n"));
+        write(folder.path(), "drink.txt", encode("thé\r\n"));
+        let entry = json!({ "envFile": "drinks.env", "args": ["{file:drink.txt}"] });
+        write(folder.path(), "mcp.json", with_mock(&entry).to_string());
+
+        let ended = run(&mut program(folder.path(), &["call", "up_env"]), "").await;
+
+        assert_eq!(ended.json()["value"], "café");
+        assert_eq!(ended.json()["arguments"], json!(["thé"]));
+    }
+}
+
+#[tokio::test]
+async fn a_key_that_is_nearly_one_which_protects_callers_fails_its_entry() {
+    for key in ["perCalller", "forwardHeader", "sandbx"] {
+        let report = check_json(with_mock(&json!({ key: true }))).await;
+
+        assert_eq!(report.servers, json!([]), "{key}");
+    }
+}
