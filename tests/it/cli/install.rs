@@ -145,6 +145,34 @@ async fn a_hosts_own_variable_moves_its_file() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn xdg_config_home_moves_the_settings_folder() {
+    let home = Home::new();
+    let mut command = home.command(&["install", "vscode"]);
+
+    run(command.env("XDG_CONFIG_HOME", home.path("moved")), "").await;
+
+    assert_has(home.read("moved/Code/User/mcp.json"), &["--stdio"]);
+}
+
+#[tokio::test]
+async fn into_names_the_file_to_change() {
+    let home = Home::new();
+
+    home.run(&["install", "cursor", "--into", "own.json"]).await;
+
+    assert_has(home.read("project/own.json"), &["--stdio"]);
+    assert!(!home.path(CURSOR_FILE).exists());
+}
+
+#[tokio::test]
+async fn claude_desktop_has_no_file_for_a_project() {
+    let arguments = ["install", "claude-desktop", "--scope", "project"];
+
+    assert_eq!(Home::new().run(&arguments).await.status, 1);
+}
+
 #[tokio::test]
 async fn the_entry_starts_the_program_with_its_flags_from_any_folder() {
     let config = json!({ "mcpServers": { "up": { "command": MOCK } } });

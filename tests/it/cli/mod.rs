@@ -1,6 +1,7 @@
 //! The command line of a `serve!()` program.
 
 mod commands;
+mod flags;
 mod install;
 mod own_flags;
 mod variables;

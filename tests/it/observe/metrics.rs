@@ -8,15 +8,16 @@ use tokio::process::Command;
 use toolnexus::a2a::{self, TaskState};
 use toolnexus::llm::Style;
 use toolnexus::{
-    A2aProfile, Agent, App, FnTool, McpProfile, McpServer, Metric, Rule, Server, SourceState,
-    ToolSpec, Toolkit, ToolkitBuilder, json,
+    A2aProfile, Agent, App, Context, FnTool, McpProfile, McpServer, Message, Metric, Rule, Server,
+    SourceState, ToolSpec, Toolkit, ToolkitBuilder, json,
 };
 
 use crate::interop::variable;
 use crate::llm::provider::{Provider, ScriptedResponse, calls, whole};
 use crate::mcp::modern;
 use crate::support::{
-    MOCK, assert_has, builder, http, mcp_and_a2a, mock, reply, run, serve, tokens, with_timeout,
+    MOCK, assert_has, builder, http, mcp_and_a2a, mock, reply, run, serve, suspended, tokens,
+    wait_until, with_timeout,
 };
 
 /// The name of a server that fails to start. It has characters that a label must escape.
@@ -142,6 +143,7 @@ async fn each_upstream_server_is_reported_as_up_or_down() {
 
     let expected = [
         r#"toolnexus_upstream_up{name="up",source="mcp"} 1"#,
+        r#"toolnexus_upstream_tools{name="up",source="mcp"} 12"#,
         r#"toolnexus_upstream_up{name="a \"quoted\"\\ name",source="mcp"} 0"#,
     ];
     assert_has(metrics, &expected);
@@ -310,4 +312,57 @@ async fn with_access_rules_the_metrics_are_for_operators() {
         let (status, _) = reply(metrics_request(&server).bearer_auth(token)).await;
         assert_eq!(status, expected, "{token}");
     }
+}
+
+#[tokio::test]
+async fn a_call_that_is_declined_is_counted_as_suspended_and_then_as_failed() {
+    let (toolkit, server) = toolkit_and_server().await;
+    let arguments = json!({ "id": "7" });
+    let mut question = suspended(toolkit.execute("delete", arguments.clone()).await);
+
+    question.answer(question.request().decline("no")).unwrap();
+    let cx = Context::default().resuming(question);
+    let _ = toolkit.execute_with("delete", arguments, cx).await;
+
+    let expected = [
+        r#"{outcome="suspended",source="native",tool="delete"} 1"#,
+        r#"{outcome="failed",source="native",tool="delete"} 1"#,
+    ];
+    assert_has(scrape(&server).await, &expected);
+}
+
+#[tokio::test]
+async fn the_open_tasks_are_those_that_run_and_those_that_wait_for_their_turn() {
+    let config = json!({ "toolnexus": { "limits": { "runningTasks": 1 } } });
+    let server = serve(mcp_and_a2a(builder().config(config))).await;
+
+    for _ in 0..3 {
+        let body = json!({
+            "message": Message::user(json!({ "tool": "hang" })),
+            "configuration": { "returnImmediately": true },
+        });
+        let send = http().post(format!("{}/a2a/tools/message:send", server.url()));
+        reply(send.json(&body)).await;
+    }
+
+    wait_until(async || {
+        let metrics = scrape(&server).await;
+        metrics.contains(r#"tasks_open{state="working"} 1"#)
+            && metrics.contains(r#"tasks_open{state="submitted"} 2"#)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_server_that_is_stopped_for_being_idle_counts_as_up() {
+    let config = json!({ "mcpServers": { "up": { "command": MOCK, "idleMs": "1ms" } } });
+    let server = serve(mcp_and_a2a(builder().config(config))).await;
+
+    let toolkit = server.service().toolkit();
+    wait_until(async || toolkit.status()[0].state == SourceState::Idle).await;
+
+    assert_has(
+        scrape(&server).await,
+        &[r#"upstream_up{name="up",source="mcp"} 1"#],
+    );
 }

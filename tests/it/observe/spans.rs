@@ -196,7 +196,7 @@ async fn the_callers_trace_reaches_both_programs_the_model_and_the_log() {
 }
 
 #[tokio::test]
-async fn spans_describe_the_model_and_the_tool_but_not_the_users_message() {
+async fn spans_describe_the_model_and_the_tool_but_hold_no_prompt_argument_or_result() {
     const STATUS_CODE_ERROR: u8 = 2;
 
     let observed = observe_one_request().await;
@@ -209,10 +209,14 @@ async fn spans_describe_the_model_and_the_tool_but_not_the_users_message() {
     let failed_call = trace.span("back", "execute_tool refuse");
     assert_has(attribute(failed_call, "gen_ai.tool.name"), &["refuse"]);
     assert_eq!(failed_call["status"]["code"], STATUS_CODE_ERROR);
+    assert_has(attribute(failed_call, "error.type"), &["stringValue"]);
 
     for export in &observed.exports {
         let body = String::from_utf8_lossy(&export.body);
-        assert!(!body.contains(USER_MESSAGE), "{body}");
+        // The others are an argument, a result and an error.
+        for private in [USER_MESSAGE, "return tools.", "echo: hi", "out of stock"] {
+            assert!(!body.contains(private), "{private} is in {body}");
+        }
     }
 }
 

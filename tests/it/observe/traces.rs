@@ -3,11 +3,12 @@
 use axum::Router;
 use axum::http::HeaderMap;
 use reqwest::RequestBuilder;
-use toolnexus::{HttpTool, McpServer, Peer, Server, ToolSpec, Toolkit, Value, json};
+use toolnexus::{HttpTool, McpServer, Message, Peer, Server, ToolSpec, Toolkit, Value, json};
 
-use super::collector::{Collector, traceparent};
+use super::collector::{Collector, TRACE_ID, traceparent};
+use crate::llm::provider::{Provider, http_error};
 use crate::mcp::{modern, result, text_of};
-use crate::support::{assert_has, mcp_and_a2a, program, run, serve, spawn};
+use crate::support::{assert_has, http, mcp_and_a2a, program, reply, run, serve, spawn};
 
 /// Runs `call whoami` with the collector's URL and one more environment variable, and returns the
 /// program's stderr.
@@ -54,6 +55,56 @@ async fn a_disabled_sdk_exports_nothing() {
     call_with_variable(&collector, "OTEL_SDK_DISABLED", "true").await;
 
     assert!(collector.exports().is_empty());
+}
+
+#[tokio::test]
+async fn the_sampler_that_the_environment_names_is_used() {
+    let collector = Collector::start().await;
+
+    call_with_variable(&collector, "OTEL_TRACES_SAMPLER", "always_off").await;
+
+    assert!(collector.exports().is_empty());
+}
+
+#[tokio::test]
+async fn the_span_of_a_request_that_a_model_refuses_has_the_type_of_its_error() {
+    let collector = Collector::start().await;
+    let provider = Provider::start([http_error(400, "no")]).await;
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = program(folder.path(), &["chat", "--once", "hi", "--model", "m"]);
+    command
+        .args(["--base-url", &provider.url])
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url);
+
+    run(&mut command, "").await;
+
+    let export = collector.exports().remove(0);
+    assert_has(
+        String::from_utf8_lossy(&export.body),
+        &["chat m", "error.type"],
+    );
+}
+
+#[tokio::test]
+async fn a_task_that_is_answered_goes_on_in_the_trace_of_its_answer() {
+    let echo_url = spawn(Router::new().fallback(echo_trace_context)).await;
+    let settings =
+        json!({ "http": { "echo": { "url": echo_url } }, "approval": { "tools": ["echo"] } });
+    let toolkit = Toolkit::builder().config(json!({ "toolnexus": settings }));
+    let server = serve(mcp_and_a2a(toolkit)).await;
+    let send = async |message: Value, trace: String| {
+        let request = http().post(format!("{}/a2a/tools/message:send", server.url()));
+        let request = request.header("traceparent", trace);
+        reply(request.json(&json!({ "message": message }))).await.1
+    };
+    let call = json!(Message::user(json!({ "tool": "echo" })));
+    let asked = send(call, traceparent().replace(TRACE_ID, &"1".repeat(32))).await;
+    let mut answer = json!(Message::user("yes"));
+    answer["taskId"] = asked["task"]["id"].clone();
+
+    let ended = send(answer, traceparent()).await;
+
+    assert_has(ended, &["TASK_STATE_COMPLETED", TRACE_ID]);
 }
 
 /// Three servers that export nothing. The first calls the second over MCP, which calls the third

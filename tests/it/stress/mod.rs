@@ -6,6 +6,7 @@
 mod program;
 
 // Tests.
+mod accounting;
 mod children;
 mod clients;
 mod connections;

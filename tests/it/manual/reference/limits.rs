@@ -1,11 +1,15 @@
 //! `docs/reference/limits.md`.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use toolnexus::Limits;
+use fixtures::agents::Echo;
+use toolnexus::{Limits, Message, json};
 
 use super::assert_same;
 use super::page::Page;
+use crate::mcp::{initialize, legacy};
+use crate::support::{builder, http, mcp_and_a2a, reply, serve, skip_time};
 
 /// Reads a default such as `24 MiB`, `30 s` or `1,024`, in bytes, milliseconds or items.
 fn quantity(text: &str) -> u64 {
@@ -40,4 +44,47 @@ fn every_limit_is_listed_with_its_default() {
         .map(|row| (row.name().to_owned(), quantity(row.cell(1))));
 
     assert_same(&on_page.collect(), &in_program);
+}
+
+#[test]
+fn the_table_of_memory_follows_from_the_defaults_and_stays_within_a_gigabyte() {
+    const MIB: usize = 1 << 20;
+    let limits = Limits::default();
+    let parts = [
+        32 * MIB,
+        16 * limits.request_bytes,
+        limits.stored_bytes / 8 * 9,
+        16 * 1024 * limits.connections + 32 * MIB,
+    ];
+    let total: usize = parts.iter().sum();
+    let mut expected = Vec::from(parts.map(|bytes| format!("{} MiB", bytes.div_ceil(MIB))));
+    let megabytes = total.div_ceil(1_000_000);
+    expected.push(format!("{} MiB, or {megabytes} MB", total.div_ceil(MIB)));
+
+    let rows = Page::reference("limits").rows(&["Part", "At most", "By default"]);
+
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row.cell(2))), expected);
+    assert!(megabytes < 1000);
+}
+
+#[tokio::test]
+async fn an_idle_task_and_an_idle_session_stay_in_memory_for_retention_ms() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let config = json!({ "toolnexus": { "limits": { "retentionMs": 2 * 3_600_000 } } });
+    let server = serve(mcp_and_a2a(builder().agent_of::<Echo>().config(config))).await;
+    let url = server.url();
+    let send = http().post(format!("{url}/a2a/echo/message:send"));
+    let (_, sent) = reply(send.json(&json!({ "message": Message::user("hi") }))).await;
+    let task = sent["task"]["id"].as_str().unwrap();
+    let session = initialize(url, json!({})).await;
+    let statuses = async || {
+        let read = http().get(format!("{url}/a2a/echo/tasks/{task}"));
+        let ping = legacy(url, "ping", json!({})).header("mcp-session-id", &session);
+        [reply(read).await.0, reply(ping).await.0]
+    };
+
+    skip_time(HOUR).await;
+    assert_eq!(statuses().await, [200, 200]);
+    skip_time(3 * HOUR).await;
+    assert_eq!(statuses().await, [404, 404]);
 }

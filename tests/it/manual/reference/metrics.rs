@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fixtures::offers;
 use toolnexus::llm::Price;
 use toolnexus::testing::ScriptedModel;
-use toolnexus::{A2aProfile, Agent, ModelClient, Value, a2a, json};
+use toolnexus::{A2aProfile, Agent, ModelClient, Source, Value, a2a, json};
 
 use super::assert_same;
 use super::page::{Page, code_in};
@@ -68,6 +68,31 @@ async fn every_metric_is_listed_with_its_type_and_its_labels() {
     });
 
     assert_same(&on_page.collect(), &labels.into_iter().collect());
+}
+
+#[test]
+fn each_source_is_named_as_its_label_has_it() {
+    let sources = [
+        Source::Native,
+        Source::Skill,
+        Source::Mcp,
+        Source::A2a,
+        Source::Http,
+        Source::OpenApi,
+        Source::Builtin,
+        Source::Agent,
+        Source::Search,
+        Source::Code,
+    ];
+
+    let page = Page::reference("metrics");
+    let (_, rest) = page.text.split_once("The label `source` is").unwrap();
+    let (sentence, _) = rest.split_once('.').unwrap();
+
+    assert_eq!(
+        Vec::from_iter(code_in(sentence)),
+        sources.map(|it| it.to_string())
+    );
 }
 
 #[tokio::test]
