@@ -92,6 +92,24 @@ async fn replicas_that_start_together_migrate_once() {
 }
 
 #[tokio::test]
+async fn a_sqlite_file_is_not_migrated_while_the_first_release_has_it_open() {
+    let folder = deployment(json!({}));
+    // Every release holds this lock for as long as it has the database open.
+    let first_release = std::fs::File::create(folder.path().join("tasks.db-lock")).unwrap();
+    first_release.lock_shared().unwrap();
+
+    let refused = run_in(&folder, &["audit"]).await;
+
+    assert_eq!(refused.status, 1);
+    assert_has(refused.stderr, &["earlier release", "stop that process"]);
+    assert_eq!(select_number(&folder, SELECT_VERSION).await, 1);
+
+    first_release.unlock().unwrap();
+    assert_eq!(run_in(&folder, &["audit"]).await.status, 0);
+    assert_eq!(select_number(&folder, SELECT_VERSION).await, 2);
+}
+
+#[tokio::test]
 async fn a_migration_that_fails_near_its_end_leaves_nothing_of_its_start() {
     const COUNT_NEW_COLUMNS: &str =
         "SELECT count(*) FROM pragma_table_info('toolnexus_tasks') WHERE name = 'wake_at'";

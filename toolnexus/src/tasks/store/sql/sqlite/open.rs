@@ -1,9 +1,10 @@
 //! Opens a database's files and connections, and brings its schema up to date.
 //!
 //! Each process holds a shared lock on a file beside the database. A process that starts alone can
-//! tell so from that lock, and takes over interrupted work without waiting for its leases.
+//! tell so from that lock, and takes over interrupted work without waiting for its leases. One that
+//! is not alone migrates nothing, since the other must be of an earlier release.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
@@ -105,15 +106,27 @@ fn initialize(writer: &mut Connection, lock_file: &File) -> Result<(), Failure> 
         0 => 0,
         _ => select_number(SELECT_VERSION)?,
     };
-    if let Some(migration) = migration_from(version, DIALECT)? {
-        transaction.execute_batch(&migration)?;
-    }
 
     // Processes that start together get here one at a time, because of the transaction.
-    let is_only_process = lock_file.try_lock().is_ok();
+    let locked = lock_file.try_lock();
+    let is_only_process = locked.is_ok();
+    if is_only_process {
+        lock_file.unlock()?;
+    }
+
+    if let Some(migration) = migration_from(version, DIALECT)? {
+        // Any other error means that the file system has no locks, and so tells nothing.
+        if version > 0 && matches!(locked, Err(TryLockError::WouldBlock)) {
+            return Err(format!(
+                "its schema has the version {version} and must be migrated, but a process of an \
+                 earlier release has it open; stop that process first"
+            )
+            .into());
+        }
+        transaction.execute_batch(&migration)?;
+    }
     if is_only_process {
         transaction.execute_batch(RELEASE_ALL)?;
-        lock_file.unlock()?;
     }
     let _ = lock_file.try_lock_shared();
     Ok(transaction.commit()?)
