@@ -185,3 +185,15 @@ async fn a_key_that_is_nearly_one_which_protects_callers_fails_its_entry() {
         assert_eq!(report.servers, json!([]), "{key}");
     }
 }
+
+#[tokio::test]
+async fn a_pattern_that_may_be_meant_for_a_server_which_is_down_gets_no_warning() {
+    for (faults, has_warning) in [(json!([]), true), (json!(["die"]), false)] {
+        let mut config = with_mock(&json!({ "args": faults }));
+        config["toolnexus"] = json!({ "approval": { "tools": ["up_missing"] } });
+
+        let report = run_with(&config, &["check"]).await.stdout;
+
+        assert_eq!(report.contains("`up_missing`"), has_warning, "{report}");
+    }
+}

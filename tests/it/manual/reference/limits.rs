@@ -1,15 +1,16 @@
 //! `docs/reference/limits.md`.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fixtures::agents::Echo;
-use toolnexus::{Limits, Message, json};
+use toolnexus::{Context, Limits, Message, ToolError, json, tool};
 
 use super::assert_same;
 use super::page::Page;
 use crate::mcp::{initialize, legacy};
-use crate::support::{builder, http, mcp_and_a2a, reply, serve, skip_time};
+use crate::support::{assert_has, builder, http, mcp_and_a2a, reply, serve, skip_time, spawn};
 
 /// Reads a default such as `24 MiB`, `30 s` or `1,024`, in bytes, milliseconds or items.
 fn quantity(text: &str) -> u64 {
@@ -87,4 +88,48 @@ async fn an_idle_task_and_an_idle_session_stay_in_memory_for_retention_ms() {
     assert_eq!(statuses().await, [200, 200]);
     skip_time(3 * HOUR).await;
     assert_eq!(statuses().await, [404, 404]);
+}
+
+static IS_UNDONE: AtomicBool = AtomicBool::new(false);
+
+/// Takes a step that can be undone, and returns 8 MiB.
+#[tool(durable)]
+async fn export(cx: Context) -> Result<String, ToolError> {
+    let undo = async |()| {
+        IS_UNDONE.store(true, Ordering::Relaxed);
+        anyhow::Ok(())
+    };
+    cx.step("hold", async |_| anyhow::Ok(())).undo(undo).await?;
+    Ok("x".repeat(8 << 20))
+}
+
+#[tokio::test]
+async fn no_undo_runs_for_a_result_that_is_lost() {
+    let config = json!({ "toolnexus": { "limits": { "inFlightBytes": 16 << 20 } } });
+    let server = serve(mcp_and_a2a(builder().function(export).config(config))).await;
+    let send = http().post(format!("{}/a2a/tools/message:send", server.url()));
+    let message = Message::user(json!({ "tool": "export" }));
+
+    let (_, sent) = reply(send.json(&json!({ "message": message }))).await;
+    server.stop().await;
+
+    assert_has(sent, &["TASK_STATE_FAILED", "has run"]);
+    assert!(!IS_UNDONE.load(Ordering::Relaxed));
+}
+
+#[tokio::test]
+async fn inside_another_app_the_open_requests_count_against_connections() {
+    let config = json!({ "toolnexus": { "limits": { "connections": 8 } } });
+    let router = mcp_and_a2a(builder().config(config)).router().await;
+    let url = spawn(router.unwrap()).await;
+    let params = json!({ "name": "hang", "_meta": { "progressToken": 1 } });
+
+    let mut responses = Vec::new();
+    for _ in 0..8 {
+        let call = legacy(&url, "tools/call", params.clone());
+        responses.push(call.send().await.unwrap());
+    }
+
+    let statuses: Vec<_> = responses.iter().map(|it| it.status().as_u16()).collect();
+    assert_eq!(statuses, [200, 200, 200, 200, 200, 200, 200, 429]);
 }
