@@ -278,3 +278,27 @@ async fn a_suspension_that_is_dropped_is_not_undone() {
 
     assert_eq!(world.effects(), ["seat"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_that_only_cleans_up_has_thirty_seconds_for_the_way_to_each_step() {
+    for (seconds, expected) in [(29, &BOTH_UNDONE[..]), (31, &["a", "b"])] {
+        let world = World::default();
+        let app = world.flow_app(move |world, cx| async move {
+            let is_replay = !world.effects().is_empty();
+            for name in ["a", "b"] {
+                if is_replay {
+                    tokio::time::sleep(seconds * SECOND).await;
+                }
+                world.undoable_step(&cx, name).await?;
+            }
+            cx.approval("Go on?").await?;
+            Ok("done".into())
+        });
+        let (mut simulation, task) = start_flow(app).await;
+
+        let task = simulation.cancel(&task.id).await.unwrap();
+
+        assert_eq!(task.state(), TaskState::Canceled);
+        assert_eq!(world.effects(), expected, "{seconds}");
+    }
+}

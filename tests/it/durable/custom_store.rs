@@ -10,13 +10,13 @@ use toolnexus::store::{
     TaskStore,
 };
 use toolnexus::{
-    A2aProfile, Agent, App, Arguments, Context, Message, Service, TaskContext, TaskError,
-    ToolError, ToolSpec, Toolkit, async_trait, json, testing,
+    A2aProfile, Agent, App, Arguments, Context, Message, Request, RequestKind, Service,
+    TaskContext, TaskError, ToolError, ToolSpec, Toolkit, async_trait, json, testing,
 };
 
-use super::HOUR;
 use super::simulation::{expect_completed, expect_failed};
 use super::world::{World, not_durable};
+use super::{HOUR, SECOND};
 use crate::a2a::{outline, task};
 use crate::support::{assert_has, with_timeout};
 
@@ -282,4 +282,41 @@ async fn stopping_the_service_suspends_a_durable_call_between_its_steps() {
 async fn stopping_the_service_lets_a_call_that_cannot_resume_finish() {
     let steps = steps_run_before_stopping(ToolSpec::new("two_steps", "")).await;
     assert_eq!(steps, ["first", "second"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sleep_waits_in_the_process_and_so_counts_towards_its_tools_timeout() {
+    let spec = ToolSpec::new("nap", "").durable().with_timeout(SECOND);
+    let nap = World::default().tool(spec, async |_, _, cx| {
+        cx.sleep(HOUR).await?;
+        Ok("awake".into())
+    });
+    let clerk = Agent::new("Clerk")
+        .tool(nap)
+        .handler(async |task: TaskContext| task.call("nap", json!({})).await);
+    let running = start(App::new(Toolkit::builder()).a2a(A2aProfile::new().agent(clerk))).await;
+
+    let ended = task(with_timeout(running.clerk.send("job")).await);
+
+    assert_has(expect_failed(&ended), &["within its timeout of 1s"]);
+}
+
+#[tokio::test]
+async fn a_question_expires_only_when_its_task_is_next_sent_a_message() {
+    let app = World::default().clerk_app(not_durable, async |_, task| {
+        let request = Request::new(RequestKind::Approval, "Now?").expires_in(SECOND / 5);
+        task.request(request).map(drop)
+    });
+    let running = start(app()).await;
+    let asked = task(with_timeout(running.clerk.send("job")).await);
+
+    // The deadline is on the system's clock, and no event tells that it has passed.
+    tokio::time::sleep(SECOND / 2).await;
+
+    assert_eq!(running.clerk.task(&asked.id).await.unwrap(), asked);
+    let yes = Message::user("yes").in_task(&asked.id);
+    assert_has(
+        expect_failed(&task(running.clerk.send(yes).await)),
+        &["expired"],
+    );
 }

@@ -176,3 +176,52 @@ async fn a_cancellation_begins_no_new_step_and_names_the_undos_behind_it() {
     assert_has(task.status.text(), &["`b`", "did not run"]);
     assert_eq!(world.effects(), ["a", "b", "deploy", "undo a"]);
 }
+
+#[tokio::test]
+async fn a_changed_prompt_at_the_same_place_fails_the_task_and_shows_both() {
+    let task = approve_after_deployment(&World::default(), async |version, _, cx| {
+        let prompt = match version {
+            Version::Old => "Pay 5?",
+            Version::New => "Pay 500?",
+        };
+        cx.approval(prompt).await?;
+        Ok("paid".into())
+    })
+    .await;
+
+    assert_has(expect_failed(&task), &["`Pay 5?`", "`Pay 500?`"]);
+}
+
+#[tokio::test]
+async fn a_changed_prompt_that_has_moved_is_a_new_question() {
+    let task = approve_after_deployment(&World::default(), async |version, _, cx| {
+        match version {
+            Version::Old => cx.approval("Pay 5?").await?,
+            Version::New => cx.approval("Pay 500?").await?,
+        };
+        Ok("paid".into())
+    })
+    .await;
+
+    assert_eq!(task.question().unwrap().prompt(), "Pay 500?");
+}
+
+#[tokio::test]
+async fn a_cancellation_begins_no_new_wait_and_names_the_undos_behind_it() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        if world.count("deploy") == 1 {
+            cx.sleep(HOUR).await?;
+        }
+        world.undoable_step(&cx, "a").await?;
+        cx.approval("Go on?").await?;
+        Ok("done".into())
+    });
+    let (mut simulation, task) = start_flow(app).await;
+    world.act("deploy").await.unwrap();
+
+    let task = simulation.cancel(&task.id).await.unwrap();
+
+    assert_has(task.status.text(), &["`a`", "did not run"]);
+    assert_eq!(world.effects(), ["a", "deploy"]);
+}

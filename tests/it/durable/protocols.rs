@@ -453,3 +453,14 @@ async fn a_modern_client_without_tasks_cannot_cancel_a_durable_call_by_a_notific
     let ended = wait_for_end(&server, &id).await;
     assert_eq!(ended.state(), TaskState::Completed);
 }
+
+#[tokio::test]
+async fn the_status_of_an_mcp_task_says_which_signal_it_waits_for() {
+    let server = start_shop(&World::default()).await;
+
+    let id = mcp::tasks::start(server.url(), "wait", json!({})).await;
+
+    let reason = "waiting for the signal `go`";
+    let waiting = mcp::tasks::reached(server.url(), &id, "statusMessage", reason).await;
+    assert_eq!(waiting["status"], "working");
+}

@@ -2,7 +2,7 @@
 //! task is cancelled or expires.
 
 use toolnexus::a2a::{self, ListOptions, TaskState};
-use toolnexus::testing::Simulation;
+use toolnexus::testing::{Simulation, each_crash};
 use toolnexus::{
     A2aProfile, Agent, App, Approval, ApprovalRule, Limits, McpServer, Message, Server, Skill,
     TaskContext, ToolError, Toolkit, ToolkitBuilder, json,
@@ -212,4 +212,32 @@ async fn an_approval_that_waits_long_at_a_server_is_noticed_within_a_minute() {
     let task = advance(&mut simulation, MINUTE, &task).await;
 
     assert_eq!(expect_completed(&task), "charge");
+}
+
+#[tokio::test]
+async fn after_a_crash_a_servers_tool_is_called_again_only_if_its_hints_allow_that() {
+    let vendor = start_vendor(&World::default()).await;
+    for (tool, can_be_unknown) in [("up_look", false), ("up_charge", true)] {
+        let mut was_unknown = false;
+        each_crash(async |crash| {
+            let url = format!("{}/mcp", vendor.url());
+            let app = move || {
+                let toolkit = Toolkit::builder().server(McpServer::remote("up", url.clone()));
+                let buyer = Agent::over_toolkit("Buyer").durable();
+                let buyer = buyer
+                    .handler(async |task: TaskContext| task.call(&task.text(), json!({})).await);
+                App::new(toolkit).a2a(A2aProfile::new().agent(buyer))
+            };
+            let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+
+            let task = with_timeout(simulation.send("buyer", tool)).await.unwrap();
+
+            if task.state() != TaskState::Completed {
+                assert_has(expect_failed(&task), &["outcome is unknown"]);
+                was_unknown = true;
+            }
+        })
+        .await;
+        assert_eq!(was_unknown, can_be_unknown, "{tool}");
+    }
 }

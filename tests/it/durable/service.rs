@@ -3,7 +3,7 @@
 
 use toolnexus::a2a::{Client, Task, TaskState};
 use toolnexus::{
-    Agent, Caller, CancellationToken, Context, Message, Peer, Request, RequestKind, Server,
+    Agent, Caller, CancellationToken, Context, Message, Peer, Request, RequestKind, Rule, Server,
     TaskContext, TaskError, ToolError, json, testing,
 };
 
@@ -53,7 +53,9 @@ async fn approved_count(_: World, task: TaskContext) -> Result<String, ToolError
 /// Serves `approved_count` and has Ann start it. Returns the task as `Service::task` reads it.
 async fn start_count() -> (Server, Task) {
     let app = World::default().clerk_app(Agent::durable, approved_count);
-    let server = serve(app().authenticate(tokens())).await;
+    // No rule allows the manager anything, since none applies to the methods of `Service`.
+    let only_ann = Rule::callers(["ann"]).agents(["*"]);
+    let server = serve(app().authenticate(tokens()).allow(only_ann)).await;
     let clerk = connect_as_ann(&server, "clerk").await;
     let id = task(clerk.send("job").await).id;
     let task = server.service().task(&id).await.unwrap();

@@ -1,7 +1,7 @@
 //! Signals, which reach a task by their URL or by their name.
 
 use toolnexus::a2a::{Task, TaskState};
-use toolnexus::{Caller, Context, Message, Server, ToolError, json, testing};
+use toolnexus::{Caller, Context, Message, Server, ToolError, ToolSpec, Toolkit, json, testing};
 
 use super::HOUR;
 use super::service::{call_flow_as_ann, wait_for_end};
@@ -279,4 +279,15 @@ async fn a_second_wait_for_the_same_name_gets_the_same_value() {
     let task = simulation.signal(&task.id, "bid", "low").await.unwrap();
 
     assert_eq!(expect_completed(&task), "low low");
+}
+
+#[tokio::test]
+async fn a_call_from_the_programs_own_code_cannot_wait_for_a_signal() {
+    let spec = ToolSpec::new("flow", "").durable();
+    let flow = World::default().tool(spec, async |_, _, cx| cx.signal::<String>("go").await);
+    let toolkit = Toolkit::builder().tool(flow).build().await.unwrap();
+
+    let outcome = with_timeout(toolkit.execute("flow", json!({}))).await;
+
+    assert_has(outcome.text(), &["`go` cannot arrive", "no task"]);
 }

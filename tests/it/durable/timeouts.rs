@@ -1,4 +1,4 @@
-//! What a replay does with a step or a call that `tokio::time::timeout` dropped in the first run.
+//! What becomes of a step or a call whose future is dropped, as by `tokio::time::timeout`.
 
 use tokio::time::timeout;
 use toolnexus::{App, Context, ToolError, ToolSpec, Toolkit, json};
@@ -104,4 +104,30 @@ async fn a_timeout_around_a_signal_never_fires() {
 
     let task = simulation.signal(&task.id, "go", "heard").await.unwrap();
     assert_eq!(expect_completed(&task), "heard");
+}
+
+#[tokio::test]
+async fn a_step_that_an_error_beside_it_has_dropped_is_not_undone_and_is_named() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        let undo_world = world.clone();
+        let slow = cx
+            .step("slow", |_| slow_once(world.clone()))
+            .undo(async move |_: String| undo_world.act("undo").await);
+        let fail_during_the_step = async {
+            while world.effects().is_empty() {
+                tokio::task::yield_now().await;
+            }
+            Err::<(), _>(ToolError::new("no"))
+        };
+        Ok(tokio::try_join!(slow, fail_during_the_step)?.0)
+    });
+
+    let (_, task) = start_flow(app).await;
+
+    assert_has(
+        expect_failed(&task),
+        &["`slow` did not run", "outcome is unknown"],
+    );
+    assert_eq!(world.effects(), ["slow"]);
 }

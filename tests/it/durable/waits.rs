@@ -275,11 +275,11 @@ async fn a_call_that_is_no_task_sleeps_in_the_process_until_its_timeout() {
 }
 
 #[tokio::test]
-async fn a_short_sleep_causes_no_replay() {
+async fn a_sleep_of_100_ms_causes_no_replay() {
     let world = World::default();
     let app = world.flow_app(async |world, cx| {
         world.act("run").await?;
-        cx.sleep(Duration::from_millis(50)).await?;
+        cx.sleep(Duration::from_millis(100)).await?;
         Ok("awake".into())
     });
     let service = app().build().await.unwrap();
@@ -337,4 +337,46 @@ async fn a_memory_store_that_is_full_of_sleeping_tasks_refuses_new_ones_and_drop
 
     assert_has(error, &["storedItems"]);
     assert!(is_asleep(&ids[0]).await && is_asleep(&ids[1]).await);
+}
+
+#[tokio::test]
+async fn a_task_has_its_callers_claims_after_any_takeover_and_after_a_signal() {
+    each_crash(async |crash| {
+        let world = World::default();
+        let app = world.flow_app(async |world, cx| {
+            world
+                .act(json!(cx.caller().claim("org")).to_string())
+                .await?;
+            cx.signal::<String>("go").await
+        });
+        let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+        simulation.set_caller(Caller::named("ann").with_claim("org", "acme"));
+        let task = simulation.call("flow", json!({})).await.unwrap();
+
+        let task = simulation.signal(&task.id, "go", "gone").await.unwrap();
+
+        assert_eq!(expect_completed(&task), "gone");
+        assert_eq!(world.count(r#""acme""#), world.effects().len());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn each_wait_causes_one_replay() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        world.act("run").await?;
+        cx.approval("Go on?").await?;
+        let parcel = cx.signal::<String>("shipped").await?;
+        cx.sleep(HOUR).await?;
+        Ok(parcel)
+    });
+    let (mut simulation, task) = start_flow(app).await;
+
+    approve(&mut simulation, &task).await;
+    simulation.signal(&task.id, "shipped", "1Z").await.unwrap();
+    let task = advance(&mut simulation, HOUR, &task).await;
+
+    assert_eq!(expect_completed(&task), "1Z");
+    assert_eq!(world.count("run"), 4);
 }

@@ -9,6 +9,7 @@ use toolnexus::testing::ScriptedModel;
 use toolnexus::{Client, async_trait, json};
 
 use super::{RECALL, expect_pending, fake_client, job};
+use crate::durable::HOUR;
 use crate::durable::world::World;
 
 #[tokio::test]
@@ -138,4 +139,17 @@ async fn a_resumed_run_finds_its_messages_in_a_store_that_keeps_no_tags() {
     assert_eq!(result.text, r#""a: charge a, confirmed""#);
     let recalled = client.ask("chat", RECALL, &toolkit).await.unwrap();
     assert_eq!(recalled.text, format!("{job_b}\n{job_a}\n{RECALL}"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pending_run_that_is_dropped_is_not_undone() {
+    let world = World::default();
+    let toolkit = world.tools().build().await.unwrap();
+    let result = fake_client(&world).run(job("a", &["book"]), &toolkit).await;
+
+    drop(expect_pending(result.unwrap().status));
+    // The paused clock moves on only once nothing else can run.
+    tokio::time::sleep(HOUR).await;
+
+    assert_eq!(world.effects(), ["turn 1 of a", "seat"]);
 }

@@ -194,3 +194,21 @@ async fn a_handler_that_forwards_a_runs_text_loses_no_word_that_an_earlier_turn_
 
     assert_eq!(expect_completed(&task), "one moment one more moment passed");
 }
+
+#[tokio::test]
+async fn any_other_run_is_made_again_by_each_replay() {
+    let world = World::default();
+    let app = world.clerk_app(not_durable, async |world, task| {
+        fake_client(&world)
+            .run(job("a", &["charge"]), task.toolkit())
+            .await?;
+        task.approve("Send it?")?;
+        Ok::<_, ToolError>(())
+    });
+    let (mut simulation, task) = start_clerk(app).await;
+
+    approve(&mut simulation, &task).await;
+
+    let one_run = ["turn 1 of a", "charge a", "turn 2 of a"];
+    assert_eq!(world.effects(), one_run.repeat(2));
+}

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use toolnexus::a2a::TaskState;
 use toolnexus::testing::{Simulation, each_crash};
-use toolnexus::{A2aProfile, Agent, App, Approval, TaskContext, ToolError, json};
+use toolnexus::{A2aProfile, Agent, App, Approval, Hint, TaskContext, ToolError, ToolSpec, json};
 
 use crate::durable::simulation::{approve, expect_completed, expect_failed, start_clerk};
 use crate::durable::unique_number;
@@ -231,6 +231,32 @@ async fn a_read_only_call_that_a_crash_cuts_off_is_made_again() {
         let task = simulation.call("flow", json!({})).await.unwrap();
 
         assert_eq!(expect_completed(&task), "look");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_idempotent_tool_is_called_again_after_any_crash_and_with_other_arguments() {
+    each_crash(async |crash| {
+        let world = World::default();
+        let app = world.app(|world| {
+            let spec = ToolSpec::new("set", "").with_hint(Hint::Idempotent, true);
+            let set = world.tool(spec, async |world, _, _| world.act("set").await);
+            let clerk = Agent::new("Clerk").tool(set).durable();
+            let clerk = clerk.handler(async |task: TaskContext| {
+                task.call("set", json!({ "at": unique_number() })).await?;
+                task.approval("Go on?").await?;
+                task.call("set", json!({})).await
+            });
+            App::new(world.tools()).a2a(A2aProfile::new().agent(clerk))
+        });
+        let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+        let task = simulation.send("clerk", "job").await.unwrap();
+
+        let task = approve(&mut simulation, &task).await;
+
+        assert_eq!(expect_completed(&task), "set");
+        assert!(world.count("set") >= 3);
     })
     .await;
 }

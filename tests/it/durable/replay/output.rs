@@ -1,8 +1,10 @@
-//! A replay sends each chunk and artifact of a handler exactly once.
+//! A replay sends each chunk, artifact and status message of a handler exactly once.
 
 use toolnexus::a2a::TaskState;
-use toolnexus::{Artifact, TaskContext, ToolError, json};
+use toolnexus::testing::a2a_client;
+use toolnexus::{Artifact, Message, TaskContext, ToolError, json};
 
+use crate::a2a::outline;
 use crate::durable::simulation::{approve, approve_all, expect_completed, start_clerk};
 use crate::durable::unique_number;
 use crate::durable::world::{World, not_durable};
@@ -123,4 +125,38 @@ async fn a_chunk_sent_within_a_finished_step_hides_no_later_chunk_with_the_same_
     let task = approve_all(&mut simulation, task).await;
 
     assert_eq!(expect_completed(&task), ".....");
+}
+
+#[tokio::test]
+async fn other_content_before_the_point_last_reached_replaces_the_earlier_artifact() {
+    let app = World::default().clerk_app(not_durable, async |_, task| {
+        let content = if is_replay(&task) { "new" } else { "old" };
+        task.artifact(Artifact::new(content)).await;
+        task.approve("Go on?")?;
+        Ok::<_, ToolError>(())
+    });
+    let (mut simulation, task) = start_clerk(app).await;
+
+    let task = approve(&mut simulation, &task).await;
+
+    assert_eq!(expect_completed(&task), "new");
+}
+
+#[tokio::test]
+async fn a_replay_sends_only_the_status_messages_that_are_new() {
+    let app = World::default().clerk_app(not_durable, async |_, task| {
+        task.working("before").await;
+        task.approve("Go on?")?;
+        task.working("after").await;
+        Ok::<_, ToolError>(())
+    });
+    let service = app().build().await.unwrap();
+    let clerk = a2a_client(&service, "/a2a/clerk").await.unwrap();
+    let (id, first) = outline(clerk.stream("job").await.unwrap()).await;
+
+    let yes = Message::user("yes").in_task(id);
+    let (_, second) = outline(clerk.stream(yes).await.unwrap()).await;
+
+    assert_eq!(first[2..], ["working before", "input-required Go on?"]);
+    assert_eq!(second, ["task working", "working after", "completed"]);
 }
