@@ -45,6 +45,7 @@ async fn the_card_has_the_input_schema_of_a_tool() {
     let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
 
     let extension = &bridge.card().as_json()["capabilities"]["extensions"][0];
+    assert_eq!(extension["uri"], "urn:toolnexus:bridge:1");
     let schema = &extension["params"]["tools"]["add"]["inputSchema"];
     assert_eq!(schema, add.spec().input_schema());
 }

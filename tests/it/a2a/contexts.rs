@@ -216,3 +216,22 @@ async fn each_call_outside_a_conversation_starts_anew() {
 
     assert_eq!(contexts(&peer), "- - - -");
 }
+
+#[tokio::test]
+async fn each_context_of_the_bridge_is_one_conversation() {
+    let peer = chatty_peer().await;
+    let server = serve(mcp_and_a2a(Toolkit::builder().peer(peer.url.as_str()))).await;
+    let bridge = Client::connect(format!("{}/a2a/tools", server.url()))
+        .await
+        .unwrap();
+
+    for context in ["a", "b", "a"] {
+        let call = json!({ "tool": SEARCH, "arguments": { "task": "weather" } });
+        bridge
+            .send(Message::user(call).in_context(context))
+            .await
+            .unwrap();
+    }
+
+    assert_eq!(contexts(&peer), "- - C1");
+}

@@ -222,3 +222,17 @@ async fn an_open_stream_waits_through_an_outage_for_30_seconds() {
         assert_eq!(events.is_ok(), survives, "{seconds}: {events:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn stopping_takes_less_than_three_seconds_past_the_grace_period_even_in_an_outage() {
+    let (service, _worker, is_down) = worker_over_custom_store().await;
+    let client = a2a_client(&service, "/").await.unwrap();
+    start_paused_task(&client).await;
+    is_down.store(true, Ordering::Relaxed);
+    let start = tokio::time::Instant::now();
+
+    service.stop().await;
+
+    let grace = Duration::from_millis(Limits::default().shutdown_grace_ms);
+    assert!((grace..grace + Duration::from_secs(3)).contains(&start.elapsed()));
+}

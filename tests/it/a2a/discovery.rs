@@ -3,6 +3,7 @@
 use axum::Router;
 use axum::http::{HeaderMap, StatusCode};
 use tokio::sync::mpsc::unbounded_channel;
+use tokio::time::Instant;
 use toolnexus::a2a::{Client, Extension};
 use toolnexus::{Peer, SourceState, Toolkit, Value, agent_tools, json};
 
@@ -300,4 +301,39 @@ async fn a_card_that_may_not_be_kept_is_read_again_after_a_minute_with_no_messag
     skip_time(MINUTE).await;
 
     wait_until(async || names(&toolkit) == ["lib_new"]).await;
+}
+
+#[tokio::test]
+async fn a_card_is_kept_for_a_second_whatever_its_headers_say_and_for_good_if_they_say_nothing() {
+    let all_headers: [(&[_], _); 4] = [
+        (&[("cache-control", "no-cache")], true),
+        (&[("cache-control", "no-store")], true),
+        (&[("cache-control", "max-age=0")], true),
+        (&[], false),
+    ];
+    for (headers, expires) in all_headers {
+        let old = librarian().await;
+        let new = librarian().await;
+        let at = |peer: &MockPeer| card(&format!("{}/rpc", peer.url), "a");
+        let host = CardHost::start(WELL_KNOWN, at(&old), headers).await;
+        let start = Instant::now();
+        let client = Client::connect(host.url.as_str()).await.unwrap();
+        host.card.set(at(&new));
+
+        client.send("hi").await.unwrap();
+        // On a slow machine, that second may be over already.
+        assert!(
+            new.requests().is_empty() || start.elapsed().as_secs() >= 1,
+            "{headers:?}"
+        );
+
+        skip_time(if expires {
+            MINUTE / 60
+        } else {
+            48 * 60 * MINUTE
+        })
+        .await;
+        client.send("hi").await.unwrap();
+        assert_eq!(!new.requests().is_empty(), expires, "{headers:?}");
+    }
 }

@@ -1,11 +1,12 @@
 //! Sending a message to an agent, and what comes back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::TryStreamExt as _;
 use tokio::sync::Notify;
 use toolnexus::a2a::{ListOptions, SendOptions, StreamEvent, TaskState};
-use toolnexus::{Artifact, Message, Part, Reply, TaskContext, json};
+use toolnexus::{Artifact, Message, Part, Reply, TaskContext, json, testing};
 
 use super::common::agents::{self, Worker, serve_agents, start_paused_task};
 use super::common::client::{
@@ -252,4 +253,20 @@ async fn a_stream_whose_handler_is_silent_for_long_gets_its_plain_reply_as_an_ar
     let done = client.task(&started.id).await.unwrap();
     assert_eq!(done.state(), TaskState::Completed);
     assert_eq!(done.artifacts[0].text(), "hello");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_waits_two_seconds_for_a_plain_reply() {
+    let slow = agents::named("Slow").handler(async |task: TaskContext| {
+        tokio::time::sleep(Duration::from_millis(task.text().parse().unwrap())).await;
+        Message::agent("hello")
+    });
+    let service = agents::app_with([slow]).build().await.unwrap();
+    let client = testing::a2a_client(&service, "/").await.unwrap();
+
+    for (millis, has_task) in [("1900", false), ("2100", true)] {
+        let transcript = read_to_end(client.stream(millis).await.unwrap()).await;
+
+        assert_eq!(transcript.task_id.is_some(), has_task, "{millis}");
+    }
 }

@@ -19,6 +19,7 @@ mod negotiation;
 mod peer_questions;
 mod peers;
 mod push;
+mod push_retries;
 mod questions;
 mod routing;
 mod served;
@@ -28,3 +29,4 @@ mod wire;
 
 pub(crate) use common::client::task;
 pub(crate) use common::events::outline;
+pub(crate) use common::mock_peer::{MockPeer, task_saying, v03_card};

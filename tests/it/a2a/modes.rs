@@ -276,3 +276,17 @@ async fn only_the_first_sixteen_references_are_looked_up() {
 
     assert_eq!(sent.unwrap().text(), r#"["sixteenth"]"#);
 }
+
+#[tokio::test]
+async fn the_bridge_gives_the_whole_result_if_no_form_of_it_is_accepted() {
+    let (_server, bridge) = bridge().await;
+    let call = Message::user(json!({ "tool": "total" }));
+
+    let options = SendOptions::new().accept(["image/png"]);
+    let reply = plain_message(bridge.send_with(call, options).await);
+
+    assert_eq!(
+        reply.parts,
+        [r#"{"total":42}"#.into(), Part::from(json!({ "total": 42 }))]
+    );
+}

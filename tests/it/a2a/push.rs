@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use toolnexus::a2a::{Client, Error, SendOptions, Task, TaskState, Webhook};
-use toolnexus::{Agent, App, Message, Server, json};
+use toolnexus::{Agent, App, Message, Server, SqlStore, json};
 
 use super::common::agents::{self, Worker, profile_with, serve_agents, start_paused_task};
 use super::common::client::{
@@ -379,4 +379,30 @@ async fn a_delivery_does_not_go_through_the_proxy_of_the_environment() {
             assert_eq!(delivery.event(), Event::Task(TaskState::Submitted));
         }
     }
+}
+
+#[tokio::test]
+async fn a_url_that_was_allowed_when_it_was_registered_is_checked_again_at_each_delivery() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}/tasks.db", folder.path().display());
+    let serve_allowing = async |is_allowed| {
+        let profile = profile_with([agents::asker()])
+            .allow_private_push_urls(is_allowed)
+            .push_retry_backoff([]);
+        let store = SqlStore::open(&url).await.unwrap();
+        serve(App::new(builder()).a2a(profile).store(store)).await
+    };
+    let receiver = Receiver::start().await;
+    let server = serve_allowing(true).await;
+    let client = connect(&server, "/a2a/asker", JSON_RPC_V1).await;
+    let id = task(client.send("hi").await).id;
+    client.set_webhook(&id, receiver.webhook()).await.unwrap();
+    server.stop().await;
+
+    let server = serve_allowing(false).await;
+    let client = connect(&server, "/a2a/asker", JSON_RPC_V1).await;
+    client.cancel(&id).await.unwrap();
+
+    wait_until(async || counter(&server, "toolnexus_webhook_events_failed_total").await > 0).await;
+    assert!(receiver.is_empty());
 }

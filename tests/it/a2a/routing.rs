@@ -11,7 +11,7 @@ use super::common::client::{
 };
 use super::common::codes::{INVALID_PARAMS, TASK_NOT_FOUND};
 use super::common::receiver::Receiver;
-use crate::support::{builder, http, reply, serve};
+use crate::support::{assert_has, builder, http, reply, serve};
 
 /// Makes an agent that replies with the caller, the tenant and the route's `org`, as JSON text.
 fn route_reporter(name: &str) -> Agent {
@@ -269,4 +269,26 @@ async fn a_task_does_not_exist_for_another_caller_tenant_or_agent() {
             }
         }
     }
+}
+
+#[tokio::test]
+async fn an_agent_that_is_named_tools_stops_start_up() {
+    let error = app_with([route_reporter("Tools")])
+        .build()
+        .await
+        .unwrap_err();
+
+    assert_has(error, &["`tools`", "reserved"]);
+}
+
+#[tokio::test]
+async fn a_route_that_is_a_closure_serves_its_agents_but_lists_none() {
+    let profile = profile_with([]).route("{org}/bot", async |_: Route| Some(route_reporter("Bot")));
+    let server = serve(App::new(builder()).a2a(profile)).await;
+
+    let route = reported_route("ann", peer(&server, "/a2a/acme/bot", JSON_RPC_V1)).await;
+    let listings = server.service().list_agents(&Caller::default()).await;
+
+    assert_eq!(route.unwrap()["org"], "acme");
+    assert!(listings.unwrap().is_empty());
 }

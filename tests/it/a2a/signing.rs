@@ -6,11 +6,13 @@ use ring::signature::{
     ECDSA_P256_SHA256_FIXED_SIGNING, ECDSA_P384_SHA384_FIXED_SIGNING, ED25519, EcdsaKeyPair,
     Ed25519KeyPair, KeyPair as _, UnparsedPublicKey,
 };
-use toolnexus::a2a::{CardKey, Client, Error};
+use toolnexus::a2a::{CardKey, Client, Error, ListOptions, TaskState};
 use toolnexus::{App, Peer, Server, Skill, SourceState, Toolkit, Value, json};
 
 use super::common::agents::{self, profile_with, serve_agents, token_is_name};
 use super::common::card_host::{CardHost, WELL_KNOWN};
+use super::common::client::{JSON_RPC_V1, connect, task};
+use super::common::mock_peer::MockPeer;
 use crate::support::{assert_has, builder, http, reply, serve, wait_until, write};
 
 /// What comes before the key itself in the X.509 form of an Ed25519 key.
@@ -423,4 +425,63 @@ async fn an_altered_card_is_refused_in_each_rsa_algorithm() {
     for (algorithm, result) in verify_in_each_rsa_algorithm("altered").await {
         assert_has(result.expect_err(algorithm), &["no valid signature"]);
     }
+}
+
+#[tokio::test]
+async fn the_second_signature_covers_no_empty_value_and_the_third_the_members_of_v03() {
+    let key = Key::new();
+    let server = serve_signed(&[key.for_cards()]).await;
+    let card = card_of(&server).await;
+
+    let mut covered = Vec::new();
+    for signature in card["signatures"].as_array().unwrap() {
+        let mut signed_once = card.clone();
+        signed_once["signatures"] = json!([signature]);
+        let client = verify(signed_once, &key).await.unwrap();
+        let kept = client.card().as_json();
+        covered.push(["/skills/0/tags", "/url"].map(|member| kept.pointer(member).is_some()));
+    }
+
+    assert_eq!(covered, [[true, false], [false, false], [true, true]]);
+}
+
+#[tokio::test]
+async fn an_extended_card_without_a_signature_is_refused() {
+    let key = Key::new();
+    let payload = concat!(
+        r#"{"name":"the librarian","protocolVersion":"0.3.0","#,
+        r#""skills":[{"id":"a"}],"url":"/rpc"}"#
+    );
+    let mut card: Value = payload.parse().unwrap();
+    card["signatures"] = key.sign(&json!({ "alg": "EdDSA" }), payload);
+    let host = MockPeer::start(card, move |_, _| Ok(payload.parse().unwrap())).await;
+    let peer = Peer::new(host.url).verify_card_with(key.public_pem());
+    let client = Client::connect(peer).await.unwrap();
+
+    assert_has(client.extended_card().await.unwrap_err(), &["no signature"]);
+}
+
+#[tokio::test]
+async fn the_tasks_of_a_peer_that_has_lost_its_signature_can_still_be_read_and_cancelled() {
+    let key = Key::new();
+    let profile = profile_with([agents::asker()]).sign_cards(key.for_cards());
+    let far = serve(App::new(builder()).a2a(profile)).await;
+    let mut card = card_of(&far).await;
+    let host = CardHost::expiring(card.clone()).await;
+    let peer = Peer::new(&host.url).verify_card_with(key.public_pem());
+    let builder = Toolkit::builder().peer(peer.serve_at("far"));
+    let gateway = serve(App::new(builder).a2a(profile_with([]))).await;
+    let client = connect(&gateway, "/a2a/far", JSON_RPC_V1).await;
+    let asked = task(client.send("hi").await);
+
+    card["signatures"] = json!([]);
+    host.card.set(card);
+    wait_until(async || gateway.service().toolkit().status()[0].state == SourceState::Failed).await;
+
+    assert_eq!(client.send("hi").await.unwrap_err().status(), Some(503));
+    assert_eq!(client.task(&asked.id).await.unwrap(), asked);
+    client.cancel(&asked.id).await.unwrap();
+    let far = Client::connect(far.url()).await.unwrap();
+    let at_peer = far.tasks(ListOptions::new()).await.unwrap();
+    assert_eq!(at_peer.tasks[0].state(), TaskState::Canceled);
 }

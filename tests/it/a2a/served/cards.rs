@@ -1,8 +1,9 @@
 //! The card of a served peer, who may use it, and how it comes and goes.
 
-use toolnexus::a2a::{Client, Extension, SendOptions};
+use toolnexus::a2a::{Client, Extension, Route, SendOptions};
 use toolnexus::{
-    A2aProfile, App, Filter, Message, Peer, Rule, Server, Skill, TaskContext, Toolkit, Value, json,
+    A2aProfile, App, Approval, Filter, Message, Peer, Rule, Server, Skill, TaskContext, Toolkit,
+    Value, json,
 };
 
 use super::{PATH, gateway, gateway_app};
@@ -225,4 +226,28 @@ async fn the_peers_extended_card_is_not_served() {
     let extended = client.extended_card().await;
 
     assert_eq!(error_code(extended), UNSUPPORTED_OPERATION);
+}
+
+#[tokio::test]
+async fn an_approval_rule_for_the_peers_tools_does_not_apply_to_its_messages() {
+    let far = serve_agents([agents::echo()]).await;
+    let builder = Toolkit::builder()
+        .peer(Peer::new(far.url()).serve_at("far"))
+        .approval(Approval::tools(["*"]));
+    let server = serve(App::new(builder).a2a(A2aProfile::new())).await;
+    let client = Client::connect(format!("{}{PATH}", server.url())).await;
+
+    let sent = client.unwrap().send("hi").await;
+
+    assert_eq!(sent.unwrap().text(), "echo: hi");
+}
+
+#[tokio::test]
+async fn a_served_peer_with_a_tenant_matches_before_a_route() {
+    let far = serve_agents([agents::echo()]).await;
+    let profile = A2aProfile::new().route("{org}/{key}", async |_: Route| Some(agents::greeter()));
+    let server = serve(gateway_app(far.url()).a2a(profile)).await;
+
+    assert_eq!(get(&server, "/a2a/far/acme").await.1["name"], "Echo");
+    assert_eq!(get(&server, "/a2a/near/acme").await.1["name"], "Greeter");
 }

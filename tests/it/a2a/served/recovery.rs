@@ -24,6 +24,7 @@ struct Process {
     folder: tempfile::TempDir,
     child: Child,
     client: Client,
+    bridge: Client,
 }
 
 impl Process {
@@ -43,6 +44,7 @@ impl Process {
             folder,
             child,
             client: Client::connect(format!("{url}{PATH}")).await.unwrap(),
+            bridge: Client::connect(format!("{url}/a2a/tools")).await.unwrap(),
         }
     }
 
@@ -231,4 +233,24 @@ async fn a_task_may_take_longer_than_the_timeout_while_the_peer_answers() {
             .text(),
         "0"
     );
+}
+
+#[tokio::test]
+async fn a_tool_call_that_a_crash_cuts_off_neither_joins_nor_cancels_the_peers_task() {
+    let far = serve_agents([Worker::without_chunks().agent()]).await;
+    let at_peer = Client::connect(far.url()).await.unwrap();
+    let states_at_peer = async || -> Vec<_> {
+        let tasks = at_peer.tasks(ListOptions::new()).await.unwrap().tasks;
+        tasks.iter().map(|task| task.state()).collect()
+    };
+    let process = Process::serving(far.url()).await;
+    let call = json!({ "tool": "Worker_assist", "arguments": { "task": "hi" } });
+    let options = SendOptions::new().return_immediately();
+    let id = task(process.bridge.send_with(Message::user(call), options).await).id;
+    wait_until(async || states_at_peer().await == [TaskState::Working]).await;
+
+    let process = process.crash(|| {}).await;
+
+    wait_for_state(&process.bridge, &id, TaskState::Failed).await;
+    assert_eq!(states_at_peer().await, [TaskState::Working]);
 }

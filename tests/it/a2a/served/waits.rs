@@ -1,6 +1,6 @@
 //! The questions of a served peer.
 
-use toolnexus::a2a::{Client, ListOptions, TaskState};
+use toolnexus::a2a::{Client, ListOptions, SendOptions, TaskState};
 use toolnexus::{Approval, ApprovalRule, Message, Peer, SqlStore, Toolkit, Value, json, testing};
 
 use super::{PATH, gateway, gateway_app, wait_for_state};
@@ -209,4 +209,27 @@ async fn a_peer_that_waits_long_for_an_authorization_is_still_polled_each_minute
 
     let ended = gateway.task(&waiting.id).await.unwrap();
     assert_eq!(ended.state(), TaskState::Completed);
+}
+
+#[tokio::test]
+async fn the_peer_sees_no_id_of_the_caller_in_a_message_or_an_answer() {
+    let far = MockPeer::start(v03_card(), |_, _| {
+        Ok(task_saying("input-required", "Where?"))
+    })
+    .await;
+    let (_server, client) = gateway(far.url.as_str()).await;
+    let first = Message::user("hi").in_context("my-chat");
+    let id = task(client.send(first.clone()).await).id;
+    let answer = Message::user("Oslo").in_task(&id);
+
+    let options = SendOptions::new().return_immediately();
+    client.send_with(answer.clone(), options).await.unwrap();
+    wait_until(async || far.in_messages("role").len() == 2).await;
+
+    for request in far.requests() {
+        let sent = request.params.to_string();
+        for ours in [&first.message_id, &answer.message_id, &id, "my-chat"] {
+            assert!(!sent.contains(ours), "{sent}");
+        }
+    }
 }
