@@ -1,6 +1,7 @@
 //! A row that cannot be decoded affects only its own task, and the log names it.
 
-use toolnexus::a2a::{ListOptions, SendOptions, TaskState};
+use sqlx::{Connection as _, SqliteConnection};
+use toolnexus::a2a::{Client, ListOptions, SendOptions, TaskState};
 use toolnexus::{Message, json};
 
 use super::cluster::{Cluster, Replica, answer, recall, settled, submit};
@@ -183,4 +184,51 @@ async fn a_damaged_conversation_fails_its_own_tasks_at_once() {
         .wait_for(&["conversation `broken`", "damaged"])
         .await;
     assert_eq!(recall(&clerk, "other").await, "recall");
+}
+
+/// Starts a purchase, which reserves its budget and then asks for approval. Returns its id.
+async fn start_purchase(bridge: &Client) -> String {
+    let buy = json!({ "tool": "buy", "arguments": { "item": "pen", "cents": 5 } });
+    task(bridge.send(Message::user(buy)).await).id
+}
+
+#[tokio::test]
+async fn a_damaged_task_runs_no_undo_says_so_and_keeps_its_record() {
+    let (cluster, url) = cluster_on(None).await;
+    let replica = cluster.start_replica().await;
+    let bridge = replica.agent("tools").await;
+    let id = start_purchase(&bridge).await;
+    let mut database = SqliteConnection::connect(&url).await.unwrap();
+    let mut read_record = async || -> String {
+        let select = sqlx::query_scalar("SELECT record FROM toolnexus_tasks");
+        select.fetch_one(&mut database).await.unwrap()
+    };
+    execute(&url, &DAMAGE[0].replace("ID", &id)).await;
+    let damaged = read_record().await;
+
+    let failed = bridge.task(&id).await.unwrap();
+
+    assert_eq!(failed.state(), TaskState::Failed);
+    assert_has(failed.status.text(), &["damaged", "are not undone"]);
+    assert_eq!(cluster.ledger().len(), 1);
+    assert_eq!(read_record().await, damaged);
+}
+
+#[tokio::test]
+async fn an_undo_that_fails_is_logged_with_its_task() {
+    let (cluster, _) = cluster_on(None).await;
+    let replica = cluster.start_replica().await;
+    let bridge = replica.agent("tools").await;
+    let id = start_purchase(&bridge).await;
+    // The undo cannot append to a folder.
+    let ledger = cluster.folder.path().join("ledger");
+    std::fs::remove_file(&ledger).unwrap();
+    std::fs::create_dir(&ledger).unwrap();
+
+    bridge.cancel(&id).await.unwrap();
+
+    replica
+        .log
+        .wait_for(&["ERROR", &id, "the undo of the step `reserve` failed"])
+        .await;
 }

@@ -3,6 +3,7 @@
 //! Most of these tests run real processes, which `cluster` starts. A test that needs PostgreSQL is
 //! ignored by default. It has `postgres` in its name, by which `tests/interop/postgres` finds it.
 
+mod backups;
 mod batches;
 #[cfg(unix)]
 mod chaos;
@@ -16,6 +17,7 @@ mod replicas;
 #[cfg(unix)]
 mod restarts;
 mod scripts;
+mod sqlite;
 mod suite;
 mod versions;
 

@@ -186,3 +186,27 @@ async fn a_task_whose_webhook_is_owed_a_delivery_is_kept_for_another_week() {
     age_by_days(1).await;
     wait_until(async || is_deleted(&owing).await).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_database_server_gets_ten_seconds_to_accept_a_connection() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("postgres://me@{}/tasks", silent.local_addr().unwrap());
+    let start = tokio::time::Instant::now();
+
+    let error = SqlStore::open(&url).await.unwrap_err();
+
+    assert_has(error, &["does not answer"]);
+    assert_eq!(start.elapsed().as_secs(), 10);
+}
+
+#[tokio::test]
+async fn the_command_call_does_not_open_the_store() {
+    let cluster = Cluster::new(SQLITE, json!({})).await;
+    let folder = cluster.folder.path();
+    let call = ["call", "buy", "--args", r#"{"item": "pen", "cents": 5}"#];
+
+    let ended = run(&mut program(folder, &call), "yes\n").await;
+
+    assert_has(ended.stdout + &ended.stderr, &["`shipped` cannot arrive"]);
+    assert!(!folder.join("tasks.db").exists());
+}

@@ -8,13 +8,13 @@ use reqwest::Url;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use toolnexus::a2a::{Client, TaskState};
-use toolnexus::{Message, json};
+use toolnexus::{Message, SqlStore, json};
 
 use super::cluster::{Cluster, Replica, answer, recall, settled, submit};
 use super::databases::{control_standby, create_postgres, execute};
 use crate::a2a::task;
 use crate::interop::variable;
-use crate::support::{http, wait_until};
+use crate::support::{assert_has, http, wait_until};
 
 fn port_of(url: &str) -> u16 {
     Url::parse(url).unwrap().port().unwrap()
@@ -222,4 +222,24 @@ async fn postgres_with_other_defaults_refuses_no_send_and_commits_to_disk() {
         recall(&replicas[0].agent("clerk").await, "c").await,
         "recall"
     );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; run tests/interop/postgres"]
+async fn postgres_with_verify_full_is_reached_only_over_tls_with_a_trusted_certificate() {
+    let plain = create_postgres("encrypted").await;
+    let untrusting = format!("{plain}?sslmode=verify-full");
+    let trusting = format!("{untrusting}&sslrootcert={}", variable("POSTGRES_CA"));
+    let switch_tls = async |setting: &str| {
+        execute(&plain, &format!("ALTER SYSTEM SET ssl = {setting}")).await;
+        execute(&plain, "SELECT pg_reload_conf()").await;
+    };
+    assert_has(SqlStore::open(&trusting).await.unwrap_err(), &["TLS"]);
+
+    switch_tls("on").await;
+    wait_until(async || SqlStore::open(&trusting).await.is_ok()).await;
+    let refused = SqlStore::open(&untrusting).await;
+    switch_tls("off").await;
+
+    assert_has(refused.unwrap_err(), &["certificate"]);
 }

@@ -3,14 +3,19 @@
 use futures_util::TryStreamExt as _;
 use futures_util::future::join_all;
 use toolnexus::a2a::{Client, ListOptions, SendOptions, StreamEvent, TaskState};
-use toolnexus::{Message, json};
+use toolnexus::store::{Scope, TaskStore as _};
+use toolnexus::testing::a2a_client;
+use toolnexus::{
+    A2aProfile, Agent, App, Caller, CancellationToken, Message, SqlStore, TaskContext, ToolError,
+    Toolkit, json,
+};
 
 use super::cluster::{Cluster, Replica, SQLITE, answer, input_responses, recall, settled, submit};
-use super::databases::{create_postgres, start_postgres, stop_postgres};
+use super::databases::{create_postgres, sqlite_url, start_postgres, stop_postgres};
 use crate::a2a::{outline, task};
 use crate::mcp::tasks::{reached, tasked};
 use crate::mcp::{self, modern, result, text_of};
-use crate::support::{assert_has, http, reply, wait_until, with_timeout};
+use crate::support::{MOCK, assert_has, http, reply, wait_until, with_timeout, write};
 
 /// Two replicas, each with a client of its agent `clerk`.
 struct Pair {
@@ -278,4 +283,92 @@ async fn while_postgres_is_down_requests_get_503_and_then_work_goes_on() {
     let (_, events) = with_timeout(outline(subscription)).await;
     assert_eq!(events, ["task working", "=ship done.", "completed"]);
     assert_eq!(cluster.ledger(), ["ship stuck"]);
+}
+
+#[tokio::test]
+async fn the_session_of_a_legacy_client_is_unknown_to_another_replica() {
+    let cluster = Cluster::new(SQLITE, json!({})).await;
+    let (first, second) = tokio::join!(cluster.start_replica(), cluster.start_replica());
+    let session = mcp::initialize(&first.url, json!({})).await;
+
+    for (replica, expected) in [(&first, 200), (&second, 404)] {
+        let ping = mcp::legacy(&replica.url, "ping", json!({}));
+        let (status, _) = reply(ping.header("mcp-session-id", &session)).await;
+
+        assert_eq!(status, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_question_that_holds_a_call_open_cannot_be_answered_on_another_replica() {
+    let cluster = Cluster::new(SQLITE, json!({})).await;
+    let config =
+        json!({ "mcpServers": { "up": { "command": [MOCK] } }, "toolnexus": { "store": SQLITE } });
+    write(cluster.folder.path(), "mcp.json", config.to_string());
+    let (first, second) = tokio::join!(cluster.start_replica(), cluster.start_replica());
+    let ask = Message::user(json!({ "tool": "up_ask" }));
+    let asked = task(first.agent("tools").await.send(ask).await);
+
+    let ended = answer(&second.agent("tools").await, &asked.id, "red").await;
+
+    assert_eq!(ended.state(), TaskState::Failed);
+    assert_has(ended.text(), &["held by another replica"]);
+}
+
+#[tokio::test]
+async fn each_replica_has_its_own_rate_limit() {
+    let limits = json!({ "requestsPerSecond": 1, "requestBurst": 1 });
+    let cluster = Cluster::new(SQLITE, limits).await;
+    let (first, second) = tokio::join!(cluster.start_replica(), cluster.start_replica());
+    let ping =
+        async |replica: &Replica| reply(mcp::legacy(&replica.url, "ping", json!({}))).await.0;
+
+    wait_until(async || ping(&first).await == 429).await;
+
+    assert_eq!(ping(&second).await, 200);
+}
+
+#[tokio::test]
+async fn a_run_whose_task_has_been_taken_over_starts_no_further_step() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = SqlStore::open(&sqlite_url(folder.path())).await.unwrap();
+    let (steps, mut begun) = tokio::sync::mpsc::unbounded_channel();
+    let release = CancellationToken::new();
+    let released = release.clone();
+    let agent = Agent::new("worker")
+        .durable()
+        .handler(move |task: TaskContext| {
+            let steps = steps.clone();
+            let released = released.clone();
+            async move {
+                for name in ["first", "second"] {
+                    let body = async |_| {
+                        steps.send(name).unwrap();
+                        released.cancelled().await;
+                        Ok::<_, ToolError>(())
+                    };
+                    task.step(name, body).await?;
+                }
+                Ok::<_, ToolError>(())
+            }
+        });
+    let app = App::new(Toolkit::builder()).a2a(A2aProfile::new().agent(agent));
+    let service = app.store(store.clone()).build().await.unwrap();
+    let id = submit(&a2a_client(&service, "/").await.unwrap(), "job").await;
+    assert_eq!(with_timeout(begun.recv()).await, Some("first"));
+
+    // This is the write with which another process takes a task over.
+    let scope = Scope::new(&Caller::default(), None, "worker");
+    let version = store.get(&scope, &id).await.unwrap().unwrap().version();
+    let takeover = [serde_json::from_value(json!("takenOver")).unwrap()];
+    assert!(store.append(&scope, &id, version, &takeover).await.unwrap());
+    release.cancel();
+    // This waits for every run.
+    with_timeout(service.stop()).await;
+
+    assert!(begun.is_empty());
+    assert_eq!(
+        store.get(&scope, &id).await.unwrap().unwrap().version(),
+        version + 1
+    );
 }

@@ -3,10 +3,12 @@
 use toolnexus::a2a::{SendOptions, Task, TaskState};
 use toolnexus::{Message, json};
 
-use super::cluster::{Cluster, Replica, SQLITE, answer, recall, settled, submit};
+use super::cluster::{Cluster, Replica, SQLITE, answer, input_responses, recall, settled, submit};
 use super::databases::{execute, sqlite_url};
 use super::model::APPROVED_ANSWER;
 use crate::a2a::task;
+use crate::mcp::tasks::tasked;
+use crate::mcp::{result, text_of};
 use crate::support::{assert_has, http, reply, wait_until};
 
 /// A crash, and an orderly shutdown.
@@ -280,4 +282,20 @@ async fn a_backup_made_while_serving_has_the_tasks_of_that_moment_and_no_later_o
     let answered = answer(&clerk, &asking.id, "yes").await;
     assert_eq!(answered.text(), APPROVED_ANSWER);
     assert!(clerk.task(&later.id).await.is_err());
+}
+
+#[tokio::test]
+async fn a_request_state_that_was_given_out_before_a_crash_still_works() {
+    let cluster = Cluster::new(SQLITE, json!({})).await;
+    let mut replica = cluster.start_replica().await;
+    let mut call = json!({ "name": "delete", "arguments": { "id": "7" } });
+    let asked = result(tasked(&replica.url, "tools/call", call.clone())).await;
+    call["requestState"] = asked["requestState"].clone();
+    call["inputResponses"] = input_responses(&asked, json!({}));
+
+    replica.kill().await;
+    let replica = cluster.start_replica().await;
+
+    let answered = result(tasked(&replica.url, "tools/call", call)).await;
+    assert_eq!(text_of(&answered), "deleted 7");
 }

@@ -116,3 +116,32 @@ async fn a_script_of_version_2_resumes_with_its_time_its_random_numbers_and_its_
     let (tag, _) = id.split_once(' ').unwrap();
     assert_eq!(cluster.ledger(), [format!("charge c {tag}")]);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_replay_in_another_time_zone_fails_before_it_makes_a_call() {
+    use toolnexus::a2a::Client;
+
+    use crate::support::{assert_has, listening, program};
+
+    let cluster = Cluster::with_code_mode(SQLITE, json!({})).await;
+    let start_in = async |zone| {
+        let (child, url, _) = listening(program(cluster.folder.path(), &[]).env("TZ", zone)).await;
+        (
+            child,
+            Client::connect(format!("{url}/a2a/tools")).await.unwrap(),
+        )
+    };
+    let code = "
+        await tools.charge({ job: `at ${new Date(0).getHours()}` });
+        await tools.delete({ id: 'a' })";
+    let (mut child, bridge) = start_in("UTC0").await;
+    let id = crate::a2a::task(bridge.send(call_of(code)).await).id;
+    child.kill().await.unwrap();
+
+    let (_child, bridge) = start_in("EST5").await;
+    let ended = answer(&bridge, &id, "yes").await;
+
+    assert_has(ended.text(), &["cannot be resumed", "time zone"]);
+    assert_eq!(cluster.ledger(), ["charge at 0"]);
+}
