@@ -10,6 +10,7 @@ use toolnexus::{Client, State, Toolkit, Value, json, tool};
 use super::script;
 use crate::interop::variable;
 use crate::llm::provider::{Provider, ScriptedResponse, calls, says, whole};
+use crate::manual::reference::page;
 
 const RECORDS: usize = 1000;
 const PAGE_SIZE: usize = 100;
@@ -64,8 +65,9 @@ fn asks_for(pages: std::ops::Range<usize>) -> ScriptedResponse {
     )
 }
 
-/// Runs the job with a model that gives `replies` and then answers. Prints a row of the table, and
-/// returns the bytes of all requests and the last result that the model has read.
+/// Runs the job with a model that gives `replies` and then answers. Prints the row `title` of the
+/// manual's table and compares it with that. Returns the bytes of all requests, and the last result
+/// that the model has read.
 async fn measure(
     title: &str,
     toolkit: &Toolkit,
@@ -81,6 +83,10 @@ async fn measure(
     let bodies = provider.bodies();
     let bytes: usize = bodies.iter().map(|body| body.to_string().len()).sum();
     println!("| {title} | {} | {bytes} |", bodies.len());
+    let rows = page::Page::reference("code-mode").rows(&["The model"]);
+    let row = rows.iter().find(|row| row.cell(0) == title).unwrap();
+    let on_page = [1, 2].map(|column| row.cell(column).replace(',', "").parse());
+    assert_eq!(on_page, [Ok(bodies.len()), Ok(bytes)], "{title}");
     let messages = bodies.last().unwrap()["messages"].as_array().unwrap();
     let result = messages.last().unwrap()["content"].as_str().unwrap();
     (bytes, result.parse().expect(result))
@@ -109,11 +115,18 @@ async fn a_script_over_a_thousand_records_sends_the_model_less_than_a_tenth() {
     let toolkit = toolkit.build().await.unwrap();
 
     let in_turn = (0..PAGES).map(|page| asks_for(page..page + 1));
-    let (slowest, _) = measure("A page a turn", &toolkit, |it| it, in_turn).await;
+    let (slowest, _) = measure("Asks for one page in each turn", &toolkit, |it| it, in_turn).await;
     let at_once = [asks_for(0..PAGES)];
-    let (best, last_page) = measure("All pages at once", &toolkit, |it| it, at_once).await;
+    let (best, last_page) = measure(
+        "Asks for all ten pages in one turn",
+        &toolkit,
+        |it| it,
+        at_once,
+    )
+    .await;
     let one_script = [calls("run_code", &script(CODE).to_string())];
-    let (scripted, answer) = measure("Code mode", &toolkit, Client::code_mode, one_script).await;
+    let (scripted, answer) =
+        measure("Writes a script", &toolkit, Client::code_mode, one_script).await;
 
     assert_eq!(last_page["events"][PAGE_SIZE - 1], events[RECORDS - 1]);
     assert_eq!(answer, expected(events));

@@ -1,7 +1,10 @@
 //! What a model is told of a script that has failed.
 
+use toolnexus::{Arguments, ErrorKind, FnTool, ToolError, ToolSpec};
+
 use super::shop::toolkit;
 use super::{error, result};
+use crate::manual::reference::page::{Page, code_in};
 use crate::support::assert_has;
 
 #[tokio::test]
@@ -127,4 +130,49 @@ async fn only_the_end_of_a_long_log_and_the_start_of_a_long_error_are_shown() {
 
     assert_has(&message, &["earlier lines left out", "line 19999\néé"]);
     assert!(message.len() < 16_000, "{}", message.len());
+}
+
+#[tokio::test]
+async fn the_kinds_of_errors_have_the_names_that_the_manual_gives() {
+    const KINDS: [ErrorKind; 10] = [
+        ErrorKind::Failed,
+        ErrorKind::InvalidArguments,
+        ErrorKind::UnknownTool,
+        ErrorKind::Declined,
+        ErrorKind::Expired,
+        ErrorKind::Timeout,
+        ErrorKind::Cancelled,
+        ErrorKind::Panic,
+        ErrorKind::Unavailable,
+        ErrorKind::OutcomeUnknown,
+    ];
+    let toolkit = toolkit().await;
+    let fail = FnTool::new(
+        ToolSpec::new("fail", ""),
+        async |arguments: Arguments, _| {
+            Err::<(), _>(ToolError::of(KINDS[arguments.take::<usize>("kind")?], "no"))
+        },
+    );
+    toolkit.register(fail).unwrap();
+    let rows = Page::reference("code-mode").rows(&["In the script"]);
+    let row = rows.iter().find(|row| row.name() == "catch (error)");
+    let (_, listed) = row.unwrap().cell(1).split_once("The kind is").unwrap();
+
+    let mut names = Vec::new();
+    for kind in 0..KINDS.len() {
+        let code = format!("return tools.fail({{ kind: {kind} }}).catch((it) => it.kind)");
+        names.push(result(&toolkit, &code).await);
+    }
+
+    assert_eq!(names, Vec::from_iter(code_in(listed)));
+}
+
+#[tokio::test]
+async fn the_last_8_kib_of_the_log_are_shown() {
+    // With its end, each line has 1 KiB.
+    let code = "for (let i = 0; i < 10; i++) console.log(String(i).repeat(1023)); throw 1";
+
+    let message = error(&toolkit().await, code).await;
+
+    assert_has(message, &["[earlier lines left out: 2]\n222"]);
 }

@@ -176,3 +176,17 @@ async fn the_config_turns_code_mode_on_for_a_model_but_never_off() {
         assert_eq!(results_seen_by(&model), ["ran"], "{is_on_in_config}");
     }
 }
+
+#[tokio::test]
+async fn a_call_past_the_budget_throws_as_declined_and_the_model_still_answers() {
+    let toolkit = Shop::default().builder().build().await.unwrap();
+    let model = writing("return tools.pay({ id: 'a' }).catch((it) => it.kind)");
+    let client = Client::with_provider(model.clone())
+        .code_mode()
+        .max_tool_calls(1);
+
+    let run = client.run("Pay.", &toolkit).await.unwrap();
+
+    assert_eq!(results_seen_by(&model), ["declined"]);
+    assert_eq!(run.text, "Done.");
+}

@@ -9,7 +9,7 @@ use super::shop::Shop;
 use super::{approve, resume, run, script};
 use crate::a2a::task;
 use crate::mcp::{Client, accept, initialize, legacy, modern, result, text_of};
-use crate::support::{assert_has, events, mock, serve, suspended, with_timeout};
+use crate::support::{assert_has, events, http, mock, serve, suspended, with_timeout};
 
 const ASKING: &str = "
     const paid = await Promise.all([tools.pay({ id: 'a' }), tools.pay({ id: 'b' })]);
@@ -192,4 +192,17 @@ async fn the_config_of_the_mcp_server_can_withhold_run_code() {
     let tools = listed["tools"].as_array().unwrap();
     let has = |name: &str| tools.iter().any(|tool| tool["name"] == name);
     assert!(has("add") && !has("run_code"), "{listed}");
+}
+
+#[tokio::test]
+async fn the_metrics_count_each_call_of_a_script_under_its_own_tool() {
+    let server = serve_shop(&Shop::default()).await;
+    let code = "await tools.whoami(); return tools.whoami()";
+    let call = json!({ "name": "run_code", "arguments": script(code) });
+    result(legacy(server.url(), "tools/call", call)).await;
+
+    let response = http().get(format!("{}/metrics", server.url())).send().await;
+
+    let line = r#"toolnexus_tool_calls_total{outcome="done",source="native",tool="whoami"} 2"#;
+    assert_has(response.unwrap().text().await.unwrap(), &[line]);
 }

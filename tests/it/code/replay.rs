@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use toolnexus::{Filter, Outcome, Suspension, Value};
 
 use super::shop::{Shop, toolkit};
-use super::{approve, error, result, resume, run};
-use crate::support::{assert_has, suspended};
+use super::{approve, error, result, resume, run, script};
+use crate::support::{MINUTE, assert_has, suspended};
 
 #[tokio::test]
 async fn a_question_suspends_the_script_once_the_calls_beside_it_have_ended() {
@@ -217,4 +217,39 @@ async fn a_script_that_has_made_calls_waits_for_memory_that_another_holds() {
 
     assert_eq!(returned, "12000000");
     assert_eq!(shop.count("pay a"), 1);
+}
+
+#[tokio::test]
+async fn a_script_with_a_result_that_was_too_large_to_keep_still_runs_to_its_end() {
+    let toolkit = Shop::default().limited(|it| it.journal_bytes = 5000).await;
+    let code = "
+        const large = await tools.pay({ id: 'x'.repeat(9000) });
+        return tools.pay({ id: String(large.length) })";
+
+    assert_eq!(result(&toolkit, code).await, "9000");
+}
+
+#[tokio::test]
+async fn a_script_waits_for_memory_for_a_minute_before_it_fails() {
+    let shop = Shop::default();
+    let toolkit = shop.limited(|it| it.in_flight_bytes = 20 << 20).await;
+    let holding =
+        "const held = new ArrayBuffer(12e6); await tools.look({ id: 'a', after: 'never' })";
+    let needing = "await tools.pay({ id: 'b' }); new ArrayBuffer(12e6)";
+    let give_up = async {
+        shop.wait_for("look a").await;
+        tokio::time::pause();
+        let start = tokio::time::Instant::now();
+        let outcome = toolkit.execute("run_code", script(needing)).await;
+        // The paused clock also runs on while a script's thread works, so this has no upper bound.
+        assert!(start.elapsed() >= MINUTE);
+        outcome
+    };
+
+    let outcome = tokio::select! {
+        outcome = toolkit.execute("run_code", script(holding)) => panic!("{outcome:?}"),
+        outcome = give_up => outcome,
+    };
+
+    assert_has(outcome.text(), &["inFlightBytes", "`pay`: 1 succeeded"]);
 }

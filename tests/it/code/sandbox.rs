@@ -210,6 +210,8 @@ async fn the_engine_survives_running_out_of_memory_at_any_point() {
     let set = |limits: &mut Limits| {
         limits.script_memory_bytes = 2 * MIB;
         limits.in_flight_bytes = 8 * MIB;
+        // On a busy machine, a script that waits for a core would be taken for one that is stuck.
+        limits.script_cpu_ms = u64::MAX;
     };
     let toolkit = with_one_slot(set).await;
     let mut random = fastrand::Rng::with_seed(21);
