@@ -90,6 +90,24 @@ async fn the_crash_of_one_callers_process_is_shown_with_their_name() {
 }
 
 #[tokio::test]
+async fn a_hundred_callers_are_listed_and_any_other_can_be_looked_up() {
+    let names: Vec<_> = (0..120).map(|number| format!("clerk{number}")).collect();
+    let tokens = names.iter().map(|name| (name, format!("{name}-token")));
+    let gateway = Gateway::start(with_mia_as_operator(config(json!({
+        "mcpServers": { "up": { "command": [MOCK], "perCaller": true } },
+        "toolnexus": { "auth": { "tokens": Value::from_iter(tokens) } },
+    }))))
+    .await;
+
+    let listed = logins(&gateway, "mia", json!({})).await;
+
+    assert_eq!(listed.as_object().unwrap().len(), 100);
+    let left_out = names.iter().find(|name| listed.get(name).is_none());
+    let found = logins(&gateway, "mia", json!({ "caller": left_out })).await;
+    assert!(found.get(left_out.unwrap()).is_some(), "{found}");
+}
+
+#[tokio::test]
 async fn only_an_operator_is_shown_how_a_withheld_tool_differs() {
     let tools = |description: &str| {
         let tool = |name| json!({ "name": name, "description": description, "inputSchema": {} });

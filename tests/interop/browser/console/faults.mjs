@@ -101,6 +101,17 @@ try {
       await ann.visit("audit");
       await ann.see("up_crash", "table");
     },
+
+    async "the tools are read anew after a restart, even if the program has counted as many changes as before"() {
+      await ann.visit("tools");
+      await ann.see("up_pid", ".index");
+      for (const name of ["one", "two"]) {
+        await kill();
+        write("mcp.json", { mcpServers: { [name]: { command: [mock] } }, toolnexus: { auth: config.toolnexus.auth } });
+        await start(new URL(url).host);
+        await ann.see(`${name}_pid`, ".index");
+      }
+    },
   });
 } finally {
   await kill();

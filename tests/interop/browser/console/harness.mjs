@@ -15,14 +15,15 @@ const tabs = [];
 
 /** One person's tab. */
 export class Tab {
-  /** Opens a view of the console at `url`, signed in as `who` if that is given. */
-  static async open(url, who, view = "") {
-    const page = await browser.newPage({ viewport: SCREENS.wide });
+  /** Opens a view of the console at `url`, signed in as `who` if that is given. `prepare` gets the page before it loads. */
+  static async open(url, who, view = "", prepare = undefined) {
+    const page = await (await browser.newContext({ viewport: SCREENS.wide })).newPage();
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && !line.text().includes("/healthz") && faults.push(line.text()));
     page.on("request", (request) => /^(data:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()));
     const tab = Object.assign(new Tab(), { page, url });
     tabs.push(tab);
+    await prepare?.(page);
     await page.goto(`${url}/console#/${view}`);
     if (who) await tab.signIn(`${who}-token`);
     return tab;

@@ -74,6 +74,19 @@ await run({
     assert.deepEqual([decisions.length, await open()], [2, ["second", "fourth"]]);
   },
 
+  async "a button that has moved takes clicks again after 0.7 seconds"() {
+    const tab = await Tab.open(url, "mike", "inbox", (page) => page.clock.install());
+    const button = tab.card("fourth").getByRole("button", { name: "Approve" });
+    await tab.aimAt("fourth");
+    await tab.page.clock.pauseAt(await tab.page.evaluate(() => Date.now() + 60_000));
+    await tab.page.setViewportSize({ width: 400, height: 760 });
+    // The page looks at its buttons ten times a second.
+    await tab.page.clock.runFor(690);
+    assert.equal(await button.getAttribute("aria-disabled"), "true");
+    await tab.page.clock.runFor(120);
+    assert.equal(await button.getAttribute("aria-disabled"), "false");
+  },
+
   async "a request that is decided elsewhere says so, and keeps its place"() {
     const before = await card("fourth").boundingBox();
     const [{ id }] = (await mikeElsewhere.request("/approvals")).approvals;

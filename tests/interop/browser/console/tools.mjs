@@ -25,6 +25,21 @@ await run({
     await see("Choose a tool");
   },
 
+  async "a token lasts across a reload, and no other tab has it"() {
+    const other = await page.context().newPage();
+    await other.goto(`${url}/console`);
+    await other.getByLabel("Bearer token").waitFor();
+    await other.close();
+    await page.reload();
+    await see("Choose a tool");
+  },
+
+  async "nobody is asked for a token if a proxy adds it to each request"() {
+    const proxied = await Tab.open(url, undefined, "", (page) => page.setExtraHTTPHeaders({ Authorization: "Bearer bob-token" }));
+    await proxied.call("whoami");
+    await proxied.see("bob", ".result");
+  },
+
   async "a tool is found and called with the keyboard alone"() {
     await page.keyboard.type("/add two\n");
     await see("The first addend.");
@@ -38,7 +53,7 @@ await run({
 
   async "a tool's name ranks before another's description"() {
     await page.getByRole("searchbox").fill("echo");
-    assert.deepEqual(await page.locator(".index .name").allTextContents(), ["echo", "answer_back"]);
+    assert.deepEqual(await page.locator(".index .name").allTextContents(), ["echo", "answer_back", "run_code"]);
     await page.keyboard.press("Enter");
     await page.getByRole("heading", { name: "echo", exact: true }).waitFor();
   },
@@ -103,6 +118,13 @@ await run({
     await ann.onPhone(async () => assert((await page.getByLabel("name").last().boundingBox()).width > 180));
     await page.getByLabel("name").last().scrollIntoViewIfNeeded();
     await ann.look("form");
+  },
+
+  async "a schema whose alternatives only require members has a field for each"() {
+    await ann.openTool("locate");
+    await page.getByLabel("zip").fill("0150");
+    await press("Call");
+    await see('"zip": "0150"', ".result");
   },
 
   async "markup stays text, and a picture is shown"() {
@@ -171,6 +193,16 @@ await run({
     await see("up_extra0", ".index");
   },
 
+  async "the question of a call that has become a task stays in the Inbox when it is left"() {
+    await ann.call("run_code", { code: 'return await tools.delete({ id: "r10" });' });
+    await ann.card("Delete r10?").waitFor();
+    await ann.look("script-form");
+    await ann.visit("inbox");
+    await press("Approve");
+    await page.locator("article", { hasText: "Delete r10?" }).getByRole("link").click();
+    await see("deleted r10", ".timeline");
+  },
+
   async "a long call is a task, whose result is readable and which can be cancelled"() {
     await ann.call("steps", { count: 2 });
     await page.locator(".timeline .result .text", { hasText: /^done$/ }).waitFor();
@@ -210,7 +242,7 @@ await run({
   async "a thousand tools are searched in an app that is mounted below a path"() {
     await page.goto(`${nested}/console/`);
     await see("tool_0");
-    assert.equal(await page.locator(".index a").count(), 1000);
+    assert.equal(await page.locator('.index a[href^="#/tools/tool_"]').count(), 1000);
     await page.getByRole("searchbox").fill("number 777");
     await page.keyboard.press("Enter");
     await press("Call");

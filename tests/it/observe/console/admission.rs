@@ -87,6 +87,18 @@ async fn the_page_is_refused_under_another_host_name() {
 }
 
 #[tokio::test]
+async fn the_page_is_served_under_an_allowed_host_and_under_that_of_the_public_url() {
+    let app = mcp_and_a2a(builder()).console(true).authenticate(tokens());
+    let app = app.allow_host("inside.example");
+    let server = serve(app.public_url("https://agents.example")).await;
+
+    for host in ["inside.example", "agents.example", "localhost"] {
+        let request = get(&server, "/console").header("host", host);
+        assert_eq!(status_of(request).await, 200, "{host}");
+    }
+}
+
+#[tokio::test]
 async fn a_file_outside_the_page_is_not_served() {
     let server = serve_console().await;
     let request = get(&server, "/console/..%2FCargo.toml");

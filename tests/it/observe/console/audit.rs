@@ -70,6 +70,33 @@ async fn the_audit_is_searched_newest_first_and_by_each_filter() {
 }
 
 #[tokio::test]
+async fn the_latest_8_mib_of_events_are_kept() {
+    let audit = Audit::to(|_| ()).with_arguments();
+    let server = serve(app().audit(audit)).await;
+    let ann = Console::of(&server, "ann");
+    // With the rest of its event, each call takes a little less than 1 MiB.
+    let name = "x".repeat(1000 * 1024);
+    for _ in 0..10 {
+        ann.call("add", json!({ "a": name })).await;
+    }
+    ann.call("picture", json!({})).await;
+    wait_until(async || tools(&ann.get("audit").await).first() == Some(&"picture")).await;
+
+    let mut kept = 0;
+    let mut filters = json!({ "tool": "add" });
+    loop {
+        let mut page = ann.get_with("audit", &filters).await;
+        kept += tools(&page).len();
+        if page["next"].is_null() {
+            break;
+        }
+        filters["before"] = page["next"].take();
+    }
+
+    assert_eq!(kept, 8);
+}
+
+#[tokio::test]
 async fn an_audit_that_is_off_is_not_kept_for_the_console() {
     let server = serve(app().audit(Audit::off())).await;
 

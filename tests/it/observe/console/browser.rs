@@ -3,7 +3,7 @@
 
 use tokio::process::Command;
 
-use super::scene::{serve_large_nested_app, serve_scene};
+use super::scene::{serve_askers, serve_large_nested_app, serve_scene};
 use crate::interop::variable;
 use crate::support::{FIXTURE, MOCK};
 
@@ -44,6 +44,15 @@ async fn a_click_in_the_inbox_decides_only_what_was_under_it() {
 #[ignore = "needs the browser that tests/interop/console installs"]
 async fn a_chat_is_kept_and_follows_its_tasks() {
     run_on_scene("chat").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the browser that tests/interop/console installs"]
+async fn what_is_typed_in_a_chat_answers_only_a_question_that_has_been_seen() {
+    let server = serve_scene().await;
+    let askers = serve_askers().await;
+    run_script("typing", &[server.url(), askers.url()]).await;
+    server.stop().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -89,3 +89,15 @@ async fn paging_and_filters_reach_every_task_in_sqlite() {
 
     assert_every_task_is_reached(serve(app().store(store)).await).await;
 }
+
+#[tokio::test]
+async fn the_task_of_a_tenant_is_listed_only_for_an_operator() {
+    let server = serve(app()).await;
+    let bob = Console::of(&server, "bob");
+    let task = bob.start("echo/acme", "hi").await;
+
+    let for_operator = list(&Console::of(&server, "ann"), json!({})).await;
+
+    assert_eq!(for_operator, [task["id"].to_string()]);
+    assert_each_once(&list(&bob, json!({})).await, &[]);
+}

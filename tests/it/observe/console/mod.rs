@@ -5,6 +5,7 @@ mod audit;
 pub(crate) mod browser;
 mod listing;
 mod markdown;
+mod privacy;
 mod scene;
 mod sources;
 mod tasks;

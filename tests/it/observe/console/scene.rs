@@ -15,10 +15,11 @@ use toolnexus::mcp::{AppView, Visibility};
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{
     A2aProfile, Agent, App, Approval, ApprovalRule, Arguments, Client, Content, Context, FnTool,
-    McpProfile, McpServer, Output, Request, RequestKind, Server, Service, Skill, TaskContext,
+    McpProfile, McpServer, Output, Peer, Request, RequestKind, Server, Service, Skill, TaskContext,
     ToolError, ToolSpec, Toolkit, Value, json, tool,
 };
 
+use crate::a2a::{MockPeer, task_saying, v03_card};
 use crate::support::{MOCK, builder, mock, serve, spawn, tokens};
 
 /// HTML that the page must show as text wherever it appears.
@@ -56,6 +57,16 @@ fn order_tool() -> FnTool {
     });
     let spec = ToolSpec::new("order", "Place an order, and give it back as it was taken.")
         .with_input_schema(schema);
+    FnTool::new(spec, async |arguments, _| Ok(arguments.into_value()))
+}
+
+/// Makes a tool that needs either of two arguments, and returns what it is given.
+fn locate_tool() -> FnTool {
+    let schema = json!({
+        "properties": { "city": { "type": "string" }, "zip": { "type": "string" } },
+        "anyOf": [{ "required": ["city"] }, { "required": ["zip"] }],
+    });
+    let spec = ToolSpec::new("locate", "Find a place.").with_input_schema(schema);
     FnTool::new(spec, async |arguments, _| Ok(arguments.into_value()))
 }
 
@@ -251,6 +262,7 @@ pub(super) async fn serve_scene() -> Server {
         .function(survey)
         .tool(ship_tool(service.clone()))
         .tool(order_tool())
+        .tool(locate_tool())
         .tool(markup_tool())
         .tool(go_on_tool(may_finish.clone()))
         .skill_of::<PACKING>()
@@ -277,6 +289,27 @@ pub(super) async fn serve_scene() -> Server {
     let server = serve(app).await;
     service.get_or_init(|| server.service().clone());
     server
+}
+
+/// Serves two agents that ask for a value: `greeter`, and the peer `far`, which asks in plain text
+/// and understands nothing else.
+pub(super) async fn serve_askers() -> Server {
+    let respond = |_: &str, params: &Value| {
+        let message = &params["message"];
+        let answer = message["parts"][0]["text"].as_str();
+        Ok(match answer.filter(|_| message["taskId"].is_string()) {
+            Some(city) => task_saying("completed", &format!("Off to {city}.")),
+            None => task_saying("input-required", "Where to?"),
+        })
+    };
+    let far = MockPeer::start(v03_card(), respond).await;
+    let greeter = Agent::new("Greeter").handler(async |task: TaskContext| {
+        let name: String = task.ask("Your name?")?;
+        Ok::<_, ToolError>(format!("Hello, {name}."))
+    });
+    let toolkit = Toolkit::builder().peer(Peer::from(far.url.as_str()).serve_at("far"));
+    let app = App::new(toolkit).a2a(A2aProfile::new().agent(greeter));
+    serve(app.console(true).authenticate(tokens())).await
 }
 
 /// Serves an app of a thousand tools under a path of another router, and returns its URL.

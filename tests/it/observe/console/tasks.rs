@@ -6,7 +6,7 @@ use std::time::Duration;
 use toolnexus::{Approval, ApprovalRule, Audit, Server, Value, json};
 
 use super::Console;
-use crate::support::{assert_has, builder, mcp_and_a2a, serve, tokens, wait_until};
+use crate::support::{MINUTE, assert_has, builder, http, mcp_and_a2a, serve, tokens, wait_until};
 
 #[derive(Debug, PartialEq)]
 struct AuditEntry {
@@ -187,6 +187,43 @@ async fn a_declined_call_is_no_error_and_leaves_no_arguments_in_the_calls() {
     assert_eq!(log["calls"][0]["error"], Value::Null);
     let slots = log["totals"].as_array().unwrap();
     assert!(slots.iter().all(|slot| slot["errors"] == 0), "{log}");
+}
+
+#[tokio::test]
+async fn the_audit_and_the_metrics_count_a_declined_call_as_failed() {
+    let scene = TwoTasks::start().await;
+
+    scene.bob.decide(&scene.bobs_task, false).await;
+
+    let bobs_call = AuditEntry {
+        kind: "call",
+        caller: Some("bob".to_owned()),
+        outcome: "failed",
+    };
+    wait_until(async || scene.audit_log.lock().unwrap().contains(&bobs_call)).await;
+    let request = http().get(format!("{}/metrics", scene.ann.url));
+    let metrics = request.bearer_auth(&scene.ann.token).send().await.unwrap();
+    let counted = r#"toolnexus_tool_calls_total{outcome="failed",source="native",tool="delete"} 1"#;
+    assert_has(metrics.text().await.unwrap(), &[counted]);
+}
+
+#[tokio::test]
+async fn the_calls_are_the_latest_hundred_with_the_totals_of_five_minutes() {
+    let scene = TwoTasks::start().await;
+    for _ in 0..99 {
+        scene.bob.call("whoami", json!({})).await;
+    }
+    scene.bob.call("refuse", json!({})).await;
+
+    let log = scene.ann.get("calls").await;
+
+    let calls = log["calls"].as_array().unwrap();
+    assert_eq!(calls.len(), 100);
+    assert_eq!(calls[0]["tool"], "refuse");
+    assert_eq!(calls[99]["tool"], "whoami");
+    assert_eq!(total_calls(&log), 102);
+    let span_ms = log["slots"].as_u64().unwrap() * log["slotMs"].as_u64().unwrap();
+    assert_eq!(Duration::from_millis(span_ms), 5 * MINUTE);
 }
 
 #[tokio::test]

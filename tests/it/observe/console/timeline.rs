@@ -1,34 +1,30 @@
-//! What a task's timeline has of its journal, and who is shown which values.
+//! What a task's timeline has of its journal, and of the question that is open.
 
-use toolnexus::testing::ScriptedModel;
-use toolnexus::{
-    A2aProfile, Agent, App, Client, Context, FnTool, Peer, TaskContext, ToolError, ToolSpec,
-    Toolkit, Value, json,
-};
+use toolnexus::{A2aProfile, Agent, App, Peer, TaskContext, Toolkit, Value, json};
 
 use super::Console;
 use super::scene::serve_scene;
-use crate::support::{assert_has, builder, mcp_and_a2a, serve, tokens};
+use crate::support::{assert_has, mcp_and_a2a, serve, tokens};
 
-fn items<'a>(timeline: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+pub(super) fn items<'a>(timeline: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
     let all = timeline["items"].as_array().unwrap().iter();
     all.filter(move |item| item["type"] == kind)
 }
 
 /// The items for the start and the end of the first step or call that has this name.
-fn operation<'a>(timeline: &'a Value, name: &str) -> (&'a Value, &'a Value) {
+pub(super) fn operation<'a>(timeline: &'a Value, name: &str) -> (&'a Value, &'a Value) {
     let mut starts = items(timeline, "step").chain(items(timeline, "nestedCall"));
     let start = starts.find(|item| item["name"] == name).unwrap();
     let end = items(timeline, "ended").find(|item| item["path"] == start["path"]);
     (start, end.unwrap())
 }
 
-fn has_ended(timeline: &Value) -> bool {
+pub(super) fn has_ended(timeline: &Value) -> bool {
     let state = &timeline["task"]["state"];
     state == "completed" || state == "failed"
 }
 
-fn purchase() -> Value {
+pub(super) fn purchase() -> Value {
     json!({ "item": "a desk", "hours": 1 })
 }
 
@@ -47,119 +43,6 @@ async fn an_operator_sees_the_steps_and_the_calls_of_a_tool_with_their_values_an
     let (start, end) = operation(&timeline, "add");
     assert_eq!(start["arguments"]["shown"], json!({ "a": 1000, "b": 234 }));
     assert_has(&end["result"], &["1234"]);
-    server.stop().await;
-}
-
-#[tokio::test]
-async fn a_caller_sees_what_the_programs_code_has_done_but_none_of_its_values() {
-    let server = serve_scene().await;
-    let bob = Console::of(&server, "bob");
-    let task = bob.call("buy", purchase()).await;
-
-    let timeline = bob.get_with("timeline", &task).await;
-
-    for name in ["reserve", "add"] {
-        let (start, end) = operation(&timeline, name);
-        assert_eq!(end["outcome"], "done");
-        assert_eq!(end["result"], json!({ "hidden": "private" }));
-        assert_eq!(start["arguments"].get("shown"), None);
-    }
-    server.stop().await;
-}
-
-#[tokio::test]
-async fn a_caller_sees_a_models_calls_unless_the_tool_is_not_theirs_to_call() {
-    let server = serve_scene().await;
-    let bob = Console::of(&server, "bob");
-    let task = bob.start("clerk", "Add it up.").await;
-
-    let timeline = bob.get_with("timeline", &task).await;
-
-    let (start, end) = operation(&timeline, "add");
-    assert_eq!(start["arguments"]["shown"], json!({ "a": 19, "b": 23 }));
-    assert_has(&end["result"], &["42"]);
-    assert_eq!(operation(&timeline, "credit").1["outcome"], "done");
-    for private in ["acme", "owes 4711"] {
-        assert!(!timeline.to_string().contains(private), "{timeline}");
-    }
-    server.stop().await;
-}
-
-#[tokio::test]
-async fn a_caller_sees_no_values_of_a_model_that_a_handler_runs() {
-    let model = ScriptedModel::new()
-        .call("add", json!({ "a": 4711, "b": 0 }))
-        .text("Risky.");
-    let client = Client::with_provider(model);
-    let screener = Agent::over_toolkit("Screener").handler(move |task: TaskContext| {
-        let run = client
-            .run("The customer owes 4711.", task.toolkit())
-            .part_of(&task);
-        async move { run.await.map(|_| "Thank you.") }
-    });
-    let app = mcp_and_a2a(builder()).a2a(A2aProfile::new().agent(screener));
-    let server = serve(app.console(true).authenticate(tokens())).await;
-    let bob = Console::of(&server, "bob");
-    let task = bob.start("screener", "May I?").await;
-
-    let timeline = bob.get_with("timeline", &task).await;
-
-    let (start, end) = operation(&timeline, "add");
-    assert_eq!(start["arguments"], json!({ "hidden": "private" }));
-    assert_eq!(end["result"], json!({ "hidden": "private" }));
-    assert!(!timeline.to_string().contains("customer"), "{timeline}");
-}
-
-#[tokio::test]
-async fn an_operator_is_shown_no_secret_and_no_huge_value_from_a_journal() {
-    let tool = FnTool::new(
-        ToolSpec::new("fetch", "").durable(),
-        async |_, cx: Context| {
-            cx.step("log in", async |_| {
-                Ok::<_, ToolError>("key hunter2hunter2".to_owned())
-            })
-            .await?;
-            cx.step("download", async |_| {
-                Ok::<_, ToolError>("x".repeat(2 << 20))
-            })
-            .await?;
-            Ok(())
-        },
-    );
-    let config = json!({ "toolnexus": { "redact": { "values": ["hunter2hunter2"] } } });
-    let app = mcp_and_a2a(builder().tool(tool).config(config)).console(true);
-    let server = serve(app.authenticate(tokens()).operator("ann")).await;
-    let ann = Console::of(&server, "ann");
-    let task = ann.call("fetch", json!({})).await;
-
-    let timeline = ann.get_with("timeline", &task).await;
-
-    assert_has(&operation(&timeline, "log in").1["result"], &["key "]);
-    assert!(!timeline.to_string().contains("hunter2"), "{timeline}");
-    assert_eq!(
-        operation(&timeline, "download").1["result"],
-        json!({ "hidden": "large" })
-    );
-}
-
-#[tokio::test]
-async fn a_timeline_hides_and_shows_the_same_from_whatever_position_it_is_read() {
-    let server = serve_scene().await;
-    let bob = Console::of(&server, "bob");
-    let task = bob.start("clerk", "Add it up.").await;
-    let whole = bob.get_with("timeline", &task).await;
-
-    for after in 0..whole["next"].as_u64().unwrap() {
-        let mut from_there = task.clone();
-        from_there["after"] = after.into();
-        let rest = bob.get_with("timeline", &from_there).await;
-
-        let rest = rest["items"].as_array().unwrap();
-        assert!(
-            whole["items"].as_array().unwrap().ends_with(rest),
-            "{after}"
-        );
-    }
     server.stop().await;
 }
 
@@ -281,23 +164,16 @@ async fn an_answer_to_a_question_that_is_no_longer_open_is_gone() {
 }
 
 #[tokio::test]
-async fn an_agents_own_tool_stays_private_beside_a_served_one_of_its_name() {
-    let own = FnTool::new(ToolSpec::new("whoami", "For this agent."), async |_, _| {
-        Ok("owes 4711")
-    });
-    let model = ScriptedModel::new().call("whoami", json!({})).text("Done.");
-    let agent = Agent::new("Private")
-        .tool(own)
-        .client(Client::with_provider(model));
-    let app = mcp_and_a2a(builder()).a2a(A2aProfile::new().agent(agent));
-    let server = serve(app.console(true).authenticate(tokens())).await;
+async fn a_scripts_call_keeps_the_first_300_characters_of_its_arguments() {
+    let server = serve_scene().await;
     let bob = Console::of(&server, "bob");
-    let task = bob.start("private", "hi").await;
+    let code = r#"await tools.echo({ text: "x".repeat(1000) });"#;
+    let task = bob.call("run_code", json!({ "code": code })).await;
 
     let timeline = bob.get_with("timeline", &task).await;
 
-    assert_eq!(
-        operation(&timeline, "whoami").1["result"],
-        json!({ "hidden": "private" })
-    );
+    let whole = json!({ "text": "x".repeat(1000) }).to_string();
+    let (start, _) = operation(&timeline, "echo");
+    assert_eq!(start["arguments"]["shown"], format!("{}…", &whole[..300]));
+    server.stop().await;
 }
