@@ -282,3 +282,16 @@ async fn a_caller_who_does_not_wait_gets_bad_arguments_as_a_rejected_task() {
     let state = async || bridge.task(&started.id).await.unwrap().state();
     wait_until(async || state().await == TaskState::Rejected).await;
 }
+
+#[tokio::test]
+async fn references_to_tasks_change_nothing_about_a_call() {
+    let server = serve(mcp_and_a2a(builder())).await;
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+    let earlier = task(bridge.send(tool_call("steps", json!({ "count": 1 }))).await);
+    let mut call = add_2_and_40();
+    call.reference_task_ids = vec![earlier.id, "unknown".to_owned()];
+
+    let reply = plain_message(bridge.send(call).await);
+
+    assert_eq!(reply.parts, ["42".into()]);
+}

@@ -106,6 +106,37 @@ async fn a_run_with_no_conversation_keeps_the_context_of_a_task_until_it_ends() 
 }
 
 #[tokio::test]
+async fn each_run_of_a_team_member_has_a_context_of_its_own() {
+    let peer = chatty_peer().await;
+    let weather = || json!({ "task": "weather" });
+    let script = ScriptedModel::new()
+        .call(SEARCH, weather())
+        // The member's first run asks twice.
+        .call("helper", weather())
+        .call(SEARCH, weather())
+        .call(SEARCH, weather())
+        .text("ok")
+        // Its second run asks once.
+        .call("helper", weather())
+        .call(SEARCH, weather())
+        .text("ok")
+        // The leader goes on with its own conversation.
+        .call(SEARCH, weather())
+        .text("done");
+    let leader = Agent::over_toolkit("Leader").team(Agent::over_toolkit("Helper"));
+    let app = App::new(Toolkit::builder().peer(peer.url.as_str()))
+        .a2a(A2aProfile::new().agent(leader))
+        .client(ModelClient::with_provider(script));
+    let server = serve(app).await;
+    let leader = Client::connect(server.url()).await.unwrap();
+
+    let sent = with_timeout(leader.send("hi")).await.unwrap();
+
+    assert_eq!(sent.text(), "done");
+    assert_eq!(contexts(&peer), "- - C2 - C1");
+}
+
+#[tokio::test]
 async fn a_conversation_that_is_reset_starts_over_with_the_peer() {
     let peer = chatty_peer().await;
     let conversation = model_for(3).conversation(&toolkit_with(&peer).await);

@@ -10,6 +10,7 @@ mod discovery;
 mod duplicates;
 mod extensions;
 mod files;
+mod interop;
 mod lifecycle;
 mod limits;
 mod listing;

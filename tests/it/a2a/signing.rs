@@ -373,6 +373,23 @@ async fn an_app_that_answers_to_other_hosts_signs_only_with_a_public_url() {
     assert_has(error, &["signed card", "publicUrl"]);
 }
 
+#[tokio::test]
+async fn a_config_with_allowed_hosts_signs_only_with_a_public_url() {
+    let key = Key::new().private_pem;
+    let app_with = |settings: &Value| {
+        let toolkit = builder().config(json!({ "toolnexus": settings }));
+        App::new(toolkit).a2a(profile_with([agents::echo()]))
+    };
+    let mut settings = json!({ "cardKeys": key, "allowedHosts": ["a.example"] });
+
+    let error = app_with(&settings).build().await.unwrap_err();
+    assert_has(error, &["signed card", "publicUrl"]);
+
+    settings["publicUrl"] = "https://a.example".into();
+    let card = card_of(&serve(app_with(&settings)).await).await;
+    assert!(card["signatures"][0].is_object(), "{card}");
+}
+
 #[test]
 fn a_text_that_is_no_private_key_is_refused() {
     let error = CardKey::from_pem(&Key::new().public_pem()).unwrap_err();

@@ -1,7 +1,9 @@
 //! The questions of a served peer.
 
 use toolnexus::a2a::{Client, ListOptions, SendOptions, TaskState};
-use toolnexus::{Approval, ApprovalRule, Message, Peer, SqlStore, Toolkit, Value, json, testing};
+use toolnexus::{
+    A2aProfile, App, Approval, ApprovalRule, Message, Peer, SqlStore, Toolkit, Value, json, testing,
+};
 
 use super::{PATH, gateway, gateway_app, wait_for_state};
 use crate::a2a::common::agents::{self, serve_agents, token_is_name};
@@ -207,6 +209,25 @@ async fn a_peer_that_waits_long_for_an_authorization_is_still_polled_each_minute
     wait_for_state(&at_peer, &remote.id, TaskState::Completed).await;
     gateway.advance(MINUTE).await.unwrap();
 
+    let ended = gateway.task(&waiting.id).await.unwrap();
+    assert_eq!(ended.state(), TaskState::Completed);
+}
+
+#[tokio::test]
+async fn a_poll_interval_of_more_than_a_minute_holds_while_the_peer_waits_for_an_authorization() {
+    let remote = Changing::new(task_saying("auth-required", "Log in."));
+    let far = peer_with_task(&remote).await;
+    let peer = Peer::new(&far.url).poll_every(10 * MINUTE).serve_at("far");
+    let app = move || App::new(Toolkit::builder().peer(peer.clone())).a2a(A2aProfile::new());
+    let mut gateway = testing::Simulation::start(app).await.unwrap();
+    let waiting = gateway.send("far", "hi").await.unwrap();
+    assert_eq!(waiting.state(), TaskState::AuthRequired);
+    remote.set(task_in_state("completed"));
+
+    gateway.advance(9 * MINUTE).await.unwrap();
+    assert_eq!(far.methods(), ["message/send"]);
+
+    gateway.advance(2 * MINUTE).await.unwrap();
     let ended = gateway.task(&waiting.id).await.unwrap();
     assert_eq!(ended.state(), TaskState::Completed);
 }
