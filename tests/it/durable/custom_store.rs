@@ -301,6 +301,31 @@ async fn a_sleep_waits_in_the_process_and_so_counts_towards_its_tools_timeout() 
     assert_has(expect_failed(&ended), &["within its timeout of 1s"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_sleeping_task_counts_as_running_only_on_a_store_without_timers() {
+    for (has_timers, expected) in [(true, TaskState::Working), (false, TaskState::Submitted)] {
+        let sleeper = Agent::new("Clerk")
+            .durable()
+            .handler(async |task: TaskContext| task.sleep(HOUR).await);
+        let config = json!({ "toolnexus": { "limits": { "runningTasks": 1 } } });
+        let mut app =
+            App::new(Toolkit::builder().config(config)).a2a(A2aProfile::new().agent(sleeper));
+        if !has_timers {
+            app = app.store(MinimalStore::default());
+        }
+        let service = app.build().await.unwrap();
+        let clerk = testing::a2a_client(&service, "/a2a/clerk").await.unwrap();
+        let options = || SendOptions::new().return_immediately();
+        clerk.send_with("first", options()).await.unwrap();
+        let second = task(clerk.send_with("second", options()).await);
+
+        tokio::time::sleep(HOUR / 2).await;
+
+        let state = clerk.task(&second.id).await.unwrap().state();
+        assert_eq!(state, expected, "with timers: {has_timers}");
+    }
+}
+
 #[tokio::test]
 async fn a_question_expires_only_when_its_task_is_next_sent_a_message() {
     let app = World::default().clerk_app(not_durable, async |_, task| {

@@ -5,6 +5,7 @@
 //! real processes are in `crate::stores`.
 
 mod cancellation;
+mod chat;
 mod custom_store;
 mod deployments;
 mod first_release;
