@@ -16,6 +16,7 @@ mod grants;
 mod headers;
 mod logins;
 mod logins_kept;
+mod logins_on_replicas;
 mod operators;
 mod page;
 mod reload;

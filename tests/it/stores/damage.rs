@@ -145,7 +145,8 @@ async fn a_damaged_task_that_waits_fails_when_it_is_answered_and_runs_nothing() 
 }
 
 #[tokio::test]
-async fn a_damaged_webhook_stops_neither_its_task_nor_another_webhook() {
+async fn a_damaged_webhook_gets_no_more_deliveries_and_stops_neither_its_task_nor_another_webhook()
+{
     let (cluster, url) = cluster_on(None).await;
     let replica = cluster.start_replica().await;
     let courier = replica.agent("courier").await;
@@ -160,11 +161,19 @@ async fn a_damaged_webhook_stops_neither_its_task_nor_another_webhook() {
 
     let shipped = answer(&courier, &asked.id, "yes").await;
     assert_eq!(shipped.state(), TaskState::Completed);
-    cluster.deliveries(&shipped).await;
     replica
         .log
         .wait_for(&["webhook", &asked.id, "damaged"])
         .await;
+    let options = SendOptions::new().webhook(cluster.webhook.clone());
+    let later = task(courier.send_with("later", options).await);
+    cluster.deliveries(&later).await;
+
+    // Both webhooks have one URL, so the end would be there twice if both had been sent it.
+    let events = cluster.deliveries(&shipped).await;
+    let end = json!(shipped.status);
+    let ends = events.iter().filter(|event| event["status"] == end);
+    assert_eq!(ends.count(), 1);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ mod batches;
 #[cfg(unix)]
 mod chaos;
 mod cluster;
+mod contents;
 mod damage;
 pub(crate) mod databases;
 mod model;

@@ -1,7 +1,7 @@
 //! Several processes on one store, of which any can serve any request.
 
-use futures_util::TryStreamExt as _;
 use futures_util::future::join_all;
+use futures_util::{StreamExt as _, TryStreamExt as _};
 use toolnexus::a2a::{Client, ListOptions, SendOptions, StreamEvent, TaskState};
 use toolnexus::store::{Scope, TaskStore as _};
 use toolnexus::testing::a2a_client;
@@ -15,7 +15,7 @@ use super::databases::{create_postgres, sqlite_url, start_postgres, stop_postgre
 use crate::a2a::{outline, task};
 use crate::mcp::tasks::{reached, tasked};
 use crate::mcp::{self, modern, result, text_of};
-use crate::support::{MOCK, assert_has, http, reply, wait_until, with_timeout, write};
+use crate::support::{MOCK, assert_has, events, http, reply, wait_until, with_timeout, write};
 
 /// Two replicas, each with a client of its agent `clerk`.
 struct Pair {
@@ -300,11 +300,74 @@ async fn the_session_of_a_legacy_client_is_unknown_to_another_replica() {
 }
 
 #[tokio::test]
-async fn a_question_that_holds_a_call_open_cannot_be_answered_on_another_replica() {
+async fn an_http_sse_stream_is_unknown_to_another_replica() {
+    let cluster = Cluster::new(SQLITE, json!({})).await;
+    let (first, second) = tokio::join!(cluster.start_replica(), cluster.start_replica());
+    let open = http().get(format!("{}/mcp/sse", first.url));
+    let mut stream = open.send().await.unwrap();
+    // The first event gives the path to which the client posts its messages.
+    let chunk = stream.chunk().await.unwrap().unwrap();
+    let mut lines = std::str::from_utf8(&chunk).unwrap().lines();
+    let path = lines.find_map(|line| line.strip_prefix("data: ")).unwrap();
+
+    for (replica, expected) in [(&first, 202), (&second, 404)] {
+        let ping = json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" });
+        let (status, _) = reply(http().post(format!("{}{path}", replica.url)).json(&ping)).await;
+
+        assert_eq!(status, expected);
+    }
+}
+
+#[tokio::test]
+async fn each_replica_has_its_own_process_of_an_mcp_server() {
+    let cluster = cluster_with_mock_server().await;
+    let (first, second) = tokio::join!(cluster.start_replica(), cluster.start_replica());
+    let pid_behind = async |replica: &Replica| -> u32 {
+        let result = mcp::call(&replica.url, "up_pid", json!({})).await;
+        text_of(&result).parse().unwrap()
+    };
+
+    let pid = pid_behind(&first).await;
+
+    assert_ne!(pid_behind(&second).await, pid);
+    assert_eq!(pid_behind(&first).await, pid);
+}
+
+#[tokio::test]
+async fn a_change_of_a_resource_is_announced_only_by_the_replica_that_made_it() {
+    let cluster = Cluster::new(SQLITE, json!({})).await;
+    let (first, second) = tokio::join!(cluster.start_replica(), cluster.start_replica());
+    let wanted =
+        json!({ "notifications": { "resourceSubscriptions": ["notes://1", "notes://2"] } });
+    let mut streams = Vec::new();
+    for replica in [&first, &second] {
+        let listen = modern(&replica.url, "subscriptions/listen", wanted.clone());
+        let mut stream = events(listen.send().await.unwrap());
+        // The first message only acknowledges the subscription.
+        with_timeout(stream.next()).await.unwrap();
+        streams.push(stream);
+    }
+
+    for (id, replica, stream) in [(1, &first, 0), (2, &second, 1), (1, &first, 0)] {
+        mcp::call(&replica.url, "edit", json!({ "id": id })).await;
+
+        let next = with_timeout(streams[stream].next()).await.unwrap();
+        assert_eq!(next["params"]["uri"], format!("notes://{id}"));
+    }
+}
+
+/// A cluster whose replicas have the mock as their MCP server `up`.
+async fn cluster_with_mock_server() -> Cluster {
     let cluster = Cluster::new(SQLITE, json!({})).await;
     let config =
         json!({ "mcpServers": { "up": { "command": [MOCK] } }, "toolnexus": { "store": SQLITE } });
     write(cluster.folder.path(), "mcp.json", config.to_string());
+    cluster
+}
+
+#[tokio::test]
+async fn a_question_that_holds_a_call_open_cannot_be_answered_on_another_replica() {
+    let cluster = cluster_with_mock_server().await;
     let (first, second) = tokio::join!(cluster.start_replica(), cluster.start_replica());
     let ask = Message::user(json!({ "tool": "up_ask" }));
     let asked = task(first.agent("tools").await.send(ask).await);

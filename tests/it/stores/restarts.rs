@@ -1,5 +1,7 @@
 //! What becomes of each kind of task when its process is killed or drained, and started again.
 
+use std::time::{Duration, Instant};
+
 use toolnexus::a2a::{SendOptions, Task, TaskState};
 use toolnexus::{Message, json};
 
@@ -257,6 +259,24 @@ async fn a_draining_process_lets_running_work_finish_before_it_exits() {
     let replica = cluster.start_replica().await;
     let courier = replica.agent("courier").await;
     assert_eq!(courier.task(&id).await.unwrap().text(), "ship done");
+}
+
+#[tokio::test]
+async fn a_process_whose_work_never_ends_exits_with_success_after_the_grace_period() {
+    let grace = Duration::from_secs(1);
+    let cluster = Cluster::new(SQLITE, json!({ "shutdownGraceMs": grace.as_millis() })).await;
+    let mut replica = cluster.start_replica().await;
+    submit(&replica.agent("courier").await, "stuck").await;
+    submit(&replica.agent("counter").await, "stuck").await;
+    cluster
+        .wait_until_started(&["ship stuck", "count stuck"])
+        .await;
+    let start = Instant::now();
+
+    replica.signal("TERM").await;
+
+    assert_eq!(replica.wait_for_exit().await.code(), Some(0));
+    assert!(start.elapsed() >= grace);
 }
 
 #[tokio::test]

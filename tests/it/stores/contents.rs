@@ -1,0 +1,53 @@
+//! What someone who can read the database finds there.
+
+use sqlx::{Connection as _, SqliteConnection};
+use toolnexus::a2a::{Client, SendOptions, Webhook};
+use toolnexus::{A2aProfile, Agent, App, SqlStore, TaskContext, ToolError, Toolkit, json};
+
+use super::databases::sqlite_url;
+use crate::support::{assert_has, serve, spawn, with_timeout};
+
+#[tokio::test]
+async fn the_result_of_a_step_and_the_tokens_of_a_webhook_and_a_signal_are_readable_despite_a_key()
+{
+    let (urls, mut signal_urls) = tokio::sync::mpsc::unbounded_channel();
+    let clerk = Agent::new("Clerk")
+        .durable()
+        .handler(move |task: TaskContext| {
+            let urls = urls.clone();
+            async move {
+                urls.send(task.signal::<()>("go").url()?).unwrap();
+                let look_up = async |_| Ok::<_, ToolError>("result-of-the-step".to_owned());
+                task.step("look up", look_up).await?;
+                task.approval("Go on?").await.map(drop)
+            }
+        });
+    let folder = tempfile::tempdir().unwrap();
+    let url = sqlite_url(folder.path());
+    let config = json!({ "toolnexus": { "encryptionKey": "0123456789abcdef".repeat(2) } });
+    let app = App::new(Toolkit::builder().config(config))
+        .a2a(A2aProfile::new().agent(clerk).allow_private_push_urls(true))
+        .store(SqlStore::open(&url).await.unwrap());
+    let server = serve(app).await;
+    let receiver = spawn(axum::Router::new().fallback(async || ())).await;
+    let webhook = Webhook::new(receiver).with_token("token-of-the-webhook");
+    let clerk = Client::connect(server.url()).await.unwrap();
+
+    let options = SendOptions::new().webhook(webhook);
+    with_timeout(clerk.send_with("job", options)).await.unwrap();
+
+    let mut database = SqliteConnection::connect(&url).await.unwrap();
+    let select = "SELECT record FROM toolnexus_tasks \
+                  UNION ALL SELECT events FROM toolnexus_events \
+                  UNION ALL SELECT delivery FROM toolnexus_webhooks";
+    let rows: Vec<String> = sqlx::query_scalar(select)
+        .fetch_all(&mut database)
+        .await
+        .unwrap();
+    let signal_url = signal_urls.try_recv().unwrap();
+    let (_, signal_token) = signal_url.rsplit_once('/').unwrap();
+    assert_has(
+        rows.concat(),
+        &["result-of-the-step", "token-of-the-webhook", signal_token],
+    );
+}
