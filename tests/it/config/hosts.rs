@@ -78,6 +78,24 @@ async fn a_list_of_the_only_servers_to_use_holds_for_its_own_file() {
 }
 
 #[tokio::test]
+async fn in_a_file_with_no_servers_such_a_list_holds_for_every_file() {
+    for second in lists_that_allow_only_b() {
+        assert!(!is_enabled_beside(&second).await, "{second}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_with_only_such_a_list_keeps_the_servers_that_it_names_and_gets_no_warning() {
+    let servers = br#"{"mcpServers": {"b": {"command": "x"}}}"#;
+    for list in lists_that_allow_only_b().map(|it| it.to_string()) {
+        let report = check(&[("list.json", list.as_bytes()), ("b.json", servers)]).await;
+
+        assert_eq!(report.servers[0]["enabled"], true, "{list}");
+        assert_eq!(report.problems, "", "{list}");
+    }
+}
+
+#[tokio::test]
 async fn in_a_file_with_servers_such_a_list_leaves_the_other_files_alone() {
     for mut second in lists_that_allow_only_b() {
         second["mcpServers"] = json!({ "b": { "command": "x" } });

@@ -39,6 +39,9 @@ pub(crate) struct Loaded {
     silent_on_sandbox: HashSet<String>,
     /// Patterns for the names of the servers that a list in any file turns off.
     excluded: Vec<String>,
+    /// The lists of the only servers to use, from the files that have no servers. A server must
+    /// match each of them.
+    allowed: Vec<Vec<String>>,
 }
 
 /// Reads `configs` in order, and adds whatever is wrong with them to `problems`.
@@ -140,6 +143,7 @@ impl Loaded {
             .extend(to_strings(layout.excluded.iter().copied()));
         if layout.servers.is_empty() {
             self.common_restrictions.push(restrictions);
+            self.allowed.extend(layout.allowed.clone().map(to_strings));
             if layout.sandbox.is_for_all() {
                 self.confining_file = Some(path.to_owned());
             }
@@ -173,6 +177,7 @@ impl Loaded {
     fn restrict_servers(&mut self) {
         for (name, server) in &mut self.servers {
             server.enabled &= !matches_any(&self.excluded, name);
+            server.enabled &= self.allowed.iter().all(|list| matches_any(list, name));
             for restrictions in &self.common_restrictions {
                 restrictions.apply(server);
             }

@@ -45,7 +45,7 @@ pub(super) struct Layout<'a> {
     pub(super) settings: Vec<&'a Member>,
     has_wrapper: bool,
     /// The only servers that may be used, if the file has such a list.
-    allowed: Option<Vec<&'a str>>,
+    pub(super) allowed: Option<Vec<&'a str>>,
     /// The servers that a list in the file turns off.
     pub(super) excluded: Vec<&'a str>,
     pub(super) sandbox: FileSandbox<'a>,
@@ -270,7 +270,7 @@ impl<'a> Layout<'a> {
 
     /// Whether the file restricts the servers of other files.
     fn restricts_others(&self, root: &Member) -> bool {
-        !self.excluded.is_empty() || !Restrictions::read(root).is_empty()
+        !self.excluded.is_empty() || self.allowed.is_some() || !Restrictions::read(root).is_empty()
     }
 
     /// Adds the whole file as one server. Without a `name`, the server is named after the file.
