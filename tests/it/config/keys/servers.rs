@@ -105,7 +105,10 @@ async fn the_timeout_of_start_up_holds_in_each_spelling() {
 
         let report = run_with(&config, &["check", "--json"]).await.json();
 
-        assert_has(&report["servers"][0]["error"], &["within 50ms"]);
+        assert_has(
+            &report["servers"][0]["error"],
+            &["within 50ms", "`startupTimeout`"],
+        );
     }
 }
 

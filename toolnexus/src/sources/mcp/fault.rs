@@ -52,7 +52,10 @@ pub(super) enum Fault {
     #[error("{0}")]
     Withheld(String),
     /// The request timed out. It may have run.
-    #[error("it did not answer within {0:?}; raise its `timeout` if it needs longer")]
+    #[error(
+        "it did not answer within {0:?}; raise its `timeout` if it needs longer, \
+         or its `startupTimeout` if it was starting"
+    )]
     Timeout(std::time::Duration),
 }
 
