@@ -3,7 +3,7 @@
 use toolnexus::{Value, json};
 
 use super::provider::{Provider, calls, http_error, says_ok};
-use crate::support::{Ended, assert_has, program, run, write};
+use crate::support::{Ended, assert_has, closed_port, program, run, write};
 
 /// Runs `chat --once` with the model `llm`, and with these further variables.
 async fn chat(llm: Value, variables: &[(&str, &str)]) -> Ended {
@@ -80,4 +80,14 @@ async fn chat_gives_the_model_every_tool_and_skill_but_the_instructions_of_no_ag
     );
     // These are the instructions of the fixture's agent `Tutor`.
     assert!(!request.contains("Does arithmetic."), "{request}");
+}
+
+#[tokio::test]
+async fn a_failed_connection_names_the_variable_that_has_its_address_and_not_the_value() {
+    let llm = json!({ "baseUrl": "${MODEL_URL}", "model": "m", "retries": 0 });
+
+    let ended = chat(llm, &[("MODEL_URL", &format!("{}/v1", closed_port()))]).await;
+
+    assert_has(&ended.stderr, &["no response from `${MODEL_URL}`"]);
+    assert!(!ended.stderr.contains("127.0.0.1"), "{}", ended.stderr);
 }

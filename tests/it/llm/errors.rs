@@ -6,14 +6,15 @@ use std::time::Duration;
 use toolnexus::llm::{
     Failure, Limit, ModelError, ModelErrorKind, ModelHooks, RunError, Status, Style,
 };
-use toolnexus::testing::Simulation;
+use toolnexus::testing::{Simulation, a2a_client};
 use toolnexus::{A2aProfile, Agent, App, Client, TaskContext, ToolError, Toolkit, Value, json};
 
 use super::provider::{
     Provider, ScriptedResponse, delta_event, done_event, event, http_error, says_ok, streamed,
     whole, with_status,
 };
-use crate::support::{Log, assert_has, listening, program, wait_until, write};
+use crate::a2a::task;
+use crate::support::{Log, assert_has, closed_port, listening, program, wait_until, write};
 
 fn cause(error: &RunError) -> &ModelError {
     let Failure::Model(cause) = error.failure() else {
@@ -256,4 +257,39 @@ async fn a_turn_that_anthropic_pauses_leaves_the_run_incomplete() {
     let result = provider.run(Style::Anthropic).await.unwrap();
 
     assert_eq!(result.status, Status::Incomplete(Limit::Output));
+}
+
+#[tokio::test]
+async fn a_failed_connection_names_the_origin_and_nothing_else_of_the_url() {
+    let origin = closed_port();
+    let url = format!("{}/hush/v1?key=hush", origin.replace("//", "//hush:hush@"));
+    let client = Client::new(url, Style::OpenAi, "m").retries(0);
+
+    let error = client
+        .run("hi", &Toolkit::default())
+        .await
+        .unwrap_err()
+        .to_string();
+
+    assert_has(
+        &error,
+        &[&format!("no response from `{origin}`: cannot connect")],
+    );
+    assert!(!error.contains("hush"), "{error}");
+}
+
+#[tokio::test]
+async fn a_remote_caller_is_not_told_the_address_of_a_failed_connection() {
+    let client = Client::new(closed_port(), Style::OpenAi, "m").retries(0);
+    let app = App::default().a2a(A2aProfile::new().agent(Agent::new("Desk")));
+    let service = app.client(client).build().await.unwrap();
+
+    let failed = task(a2a_client(&service, "/").await.unwrap().send("hi").await);
+
+    assert_eq!(
+        failed.text(),
+        "the model failed: its provider is unavailable"
+    );
+    let whole = serde_json::to_string(&failed).unwrap();
+    assert!(!whole.contains("127.0.0.1"), "{whole}");
 }

@@ -207,8 +207,30 @@ impl Endpoint {
         };
         #[cfg(feature = "testing")]
         if let Some(interceptor) = &self.interceptor {
-            return interceptor.send(request).await;
+            // The address is added afterwards, so that it stays out of a recording.
+            let sent = interceptor.send(request).await;
+            return sent.map_err(|error| self.with_address(error));
         }
-        request.send().await
+        let sent = request.send().await;
+        sent.map_err(|error| self.with_address(error))
+    }
+
+    /// Names the server in the error of a request that has got no response.
+    ///
+    /// Only the origin is named, since the rest of a URL may hold a key. A host that comes from a
+    /// variable may be a secret too, so that URL is quoted as it is configured.
+    fn with_address(&self, mut error: ModelError) -> ModelError {
+        if !error.is_transient() {
+            return error;
+        }
+        let is_configured = |host: &str| self.base_url.contains(host);
+        let address = match self.expanded_url() {
+            Ok(url) if url.host_str().is_some_and(is_configured) => {
+                url.origin().ascii_serialization()
+            }
+            _ => client::without_secrets(&self.base_url),
+        };
+        error.message = format!("no response from `{address}`: {}", error.message);
+        error
     }
 }
