@@ -1,6 +1,7 @@
 //! The forms of `icon` and `ui` that the tests of MCP Apps do not use.
 
-use toolnexus::{Toolkit, json, tool};
+use toolnexus::mcp::AppView;
+use toolnexus::{FnTool, ToolSpec, Toolkit, json, tool};
 
 use super::tool_of;
 use crate::mcp::{modern, result};
@@ -93,4 +94,16 @@ async fn a_client_that_shows_no_views_can_still_call_a_tool_for_views() {
     .await;
 
     assert_eq!(called["content"][0]["text"], "fresh");
+}
+
+#[tokio::test]
+async fn a_page_that_is_given_to_a_spec_is_not_checked() {
+    let page = r#"<script src="app.js"></script>"#;
+    let spec = ToolSpec::new("chart", "").with_view(AppView::new(page));
+    let builder = Toolkit::builder().tool(FnTool::new(spec, async |_, _| Ok(())));
+    let toolkit = builder.build().await.unwrap();
+
+    let read = toolkit.read_resource("ui://chart/view.html").await.unwrap();
+
+    assert_eq!(read["contents"][0]["text"], page);
 }

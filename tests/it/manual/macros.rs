@@ -1,11 +1,15 @@
 //! The promises of the page on macros that `crate::macros` does not test.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use toolnexus::testing::{McpClient, ScriptedModel, a2a_client};
 use toolnexus::{
     A2aProfile, App, ModelClient, Outcome, Toolkit, Value, agent, json, prompt, resource, skill,
     tool,
 };
 
+use super::reference::page::{Page, Row, code_in};
 use crate::support::{assert_has, http, mcp_and_a2a, program, reply, run, serve, write};
 
 #[tool(title = "Do nothing", long_running = false, internal = false)]
@@ -192,4 +196,38 @@ async fn the_configs_of_serve_are_a_file_or_a_value_and_the_flag_adds_to_them() 
     let ended = run(command.env("FIXTURE_CONFIGS", "1"), "").await;
 
     assert_has(ended.json(), &[r#""file""#, r#""value""#, r#""flag""#]);
+}
+
+/// Returns the names in the first column of `rows`.
+fn names_in<'r>(rows: impl IntoIterator<Item = &'r Row>) -> BTreeSet<&'r str> {
+    let spans = rows.into_iter().flat_map(|row| code_in(row.cell(0)));
+    spans
+        .map(|span| span.split([' ', '(']).next().unwrap())
+        .collect()
+}
+
+/// The macros' own tests compare the page with their parsers.
+#[test]
+fn the_rustdoc_of_each_macro_lists_the_same_arguments_as_the_page() {
+    let rows = Page::reference("macros").rows(&["Argument"]);
+    let headings: BTreeSet<_> = rows.iter().map(|row| row.heading.as_str()).collect();
+
+    for heading in headings {
+        let (file, title) = match heading.trim_matches('`') {
+            "#[param]" => ("tool", "In `#[param(…)]`"),
+            "icon(…)" => ("tool", "In `icon(…)`"),
+            "ui(…)" => ("tool", "In `ui(…)`"),
+            name => (
+                name.trim_matches(|it: char| !it.is_alphabetic()),
+                "Argument",
+            ),
+        };
+        let path =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../toolnexus/docs/{file}.md"));
+        let text = std::fs::read_to_string(&path).unwrap();
+        let in_rustdoc = Page { path, text }.rows(&[title]);
+
+        let on_page = rows.iter().filter(|row| row.heading == heading);
+        assert_eq!(names_in(&in_rustdoc), names_in(on_page), "{heading}");
+    }
 }
