@@ -374,6 +374,16 @@ async fn an_app_that_answers_to_other_hosts_signs_only_with_a_public_url() {
 }
 
 #[tokio::test]
+async fn an_app_beyond_loopback_signs_only_with_a_public_url() {
+    let profile = profile_with([agents::echo()]).sign_cards(Key::new().for_cards());
+    let app = App::new(builder()).a2a(profile).allow_anonymous();
+
+    let error = app.serve("0.0.0.0:0").await.unwrap_err();
+
+    assert_has(error, &["signed card", "publicUrl"]);
+}
+
+#[tokio::test]
 async fn a_config_with_allowed_hosts_signs_only_with_a_public_url() {
     let key = Key::new().private_pem;
     let app_with = |settings: &Value| {
