@@ -8,6 +8,7 @@ use toolnexus::{Message, Value, json};
 
 use super::approvals::{by_manager, one_and_two};
 use super::gateway::{Gateway, command, config, folder_with, text};
+use crate::a2a::task;
 use crate::support::{
     MOCK, assert_has, builder, closed_port, http, mcp_and_a2a, run, spawn, tokens, wait_until,
     with_timeout, write,
@@ -193,4 +194,53 @@ async fn a_call_that_an_override_marks_as_idempotent_is_made_again_after_a_crash
     let _gateway = gateway.crash_and_restart().await;
 
     assert_has(ann.result_of(&started).await, &["again"]);
+}
+
+#[tokio::test]
+async fn a_held_call_is_audited_as_suspended_once_with_the_id_of_its_approval() {
+    let gateway = gateway().await;
+    let [ann, mike] = ["ann", "mike"].map(|name| gateway.person(name));
+
+    let (_, approval) = tokio::join!(ann.call("add", one_and_two()), mike.approve_next());
+
+    gateway.logged(&[r#""tool":"add","outcome":"done""#]).await;
+    assert_eq!(gateway.count_logged(r#""outcome":"suspended""#), 1);
+    gateway
+        .logged(&["suspended", approval["id"].as_str().unwrap()])
+        .await;
+}
+
+#[tokio::test]
+async fn the_log_of_a_declined_call_and_of_its_task_lacks_the_arguments() {
+    let gateway = gateway().await;
+    let mike = gateway.person("mike");
+    let bridge = gateway.person("ann").agent("tools").await;
+    let call = json!({ "tool": "add", "arguments": { "a": "private}?" } });
+    let id = task(bridge.send(Message::user(call)).await).id;
+
+    let refusal = json!({ "ok": false, "reason": "too much" });
+    mike.decide(&mike.next_approval().await, refusal).await;
+
+    let cause = "declined: Allow `add` with …? (by mike: too much)";
+    gateway
+        .logged(&["INFO", "the call of `add` failed", cause])
+        .await;
+    gateway.logged(&[&format!("the task {id}"), cause]).await;
+    assert_eq!(gateway.count_logged("private"), 0);
+    assert_has(bridge.task(&id).await.unwrap().status.text(), &["private"]);
+}
+
+#[tokio::test]
+async fn the_log_of_an_expired_call_lacks_the_arguments_however_long_they_are() {
+    let rule = json!({ "tools": ["add"], "by": { "roles": ["manager"] }, "withinMs": 1 });
+    let settings = json!({ "toolnexus": { "approval": { "rules": [rule] } } });
+    let gateway = Gateway::start(config(settings)).await;
+
+    let arguments = json!({ "a": "private".repeat(1000) });
+    gateway.person("ann").call("add", arguments).await;
+
+    gateway
+        .logged(&["expired with no answer: Allow `add` with …"])
+        .await;
+    assert_eq!(gateway.count_logged("private"), 0);
 }

@@ -128,7 +128,7 @@ impl Gateway {
         self.count_logged(APPLIED) > applied
     }
 
-    fn count_logged(&self, text: &str) -> usize {
+    pub(super) fn count_logged(&self, text: &str) -> usize {
         self.log.lines_with(&[text]).len()
     }
 

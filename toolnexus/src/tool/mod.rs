@@ -101,6 +101,7 @@ pub use request::{Answer, Request, RequestKind};
 pub(crate) use resource_update::ResourceUpdate;
 pub use retry::Retry;
 pub use returns::IntoOutput;
+pub(crate) use rule_approval::without_quoted_arguments;
 pub use signal::Signal;
 pub use source::Source;
 pub use spec::ToolSpec;

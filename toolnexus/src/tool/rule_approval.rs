@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::approval::bound_subject;
@@ -76,6 +77,7 @@ impl Context {
         Ok(())
     }
 
+    /// [`without_quoted_arguments`] must recognise each prompt that this returns.
     fn prompt_for(&self, tool: &str, arguments: &Value) -> String {
         let whole = arguments.to_string();
         let is_short = whole.chars().count() <= MAX_WHOLE_CHARS;
@@ -104,6 +106,30 @@ impl Context {
         }
         prompt
     }
+}
+
+/// Returns an error's `message` without the arguments in any prompt of a rule that it quotes, since
+/// arguments may be private and do not belong in the log.
+///
+/// It goes by the text, since a failed task and another gateway's error result have nothing else.
+pub(crate) fn without_quoted_arguments(message: &str) -> String {
+    let mut kept = String::new();
+    let mut rest = message;
+    while let Some(prompt) = rest.find("Allow `")
+        && let Some(offset) = rest[prompt..].find("` with {")
+    {
+        let (before, arguments) = rest.split_at(prompt + offset + "` with ".len());
+        kept.push_str(before);
+        kept.push('…');
+
+        // Arguments that have been clipped have no end, so all the rest is left out with them.
+        let mut values = serde_json::Deserializer::from_str(arguments).into_iter::<IgnoredAny>();
+        rest = match values.next() {
+            Some(Ok(_)) => &arguments[values.byte_offset()..],
+            _ => "",
+        };
+    }
+    kept + rest
 }
 
 /// Returns `value` with every key, but with each long text and list cut short and marked as such.

@@ -5,7 +5,7 @@ use crate::auth::Caller;
 use crate::support::ids::new_id;
 use crate::support::messages::{one_line, quoted};
 use crate::tool::journal::Journal;
-use crate::tool::{ErrorKind, Outcome, ToolError};
+use crate::tool::{ErrorKind, Outcome, ToolError, without_quoted_arguments};
 
 /// How much of a cause is logged. The error result of a server may be of any size.
 const MAX_CAUSE_CHARS: usize = 4000;
@@ -50,7 +50,7 @@ impl Toolkit {
         let id = self.masks(error).then(new_id);
         let error_id = id.as_deref();
         let caller = caller.and_then(Caller::name);
-        let cause = || one_line(error.message(), MAX_CAUSE_CHARS);
+        let cause = || one_line(&without_quoted_arguments(error.message()), MAX_CAUSE_CHARS);
 
         let is_callers_doing = matches!(
             error.kind(),

@@ -28,8 +28,8 @@ use crate::support::messages::one_line;
 use crate::support::{memory, trace};
 use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::store::Job;
-use crate::tool::Context;
 use crate::tool::journal::{Carrier, Ending, Journal, Log};
+use crate::tool::{Context, without_quoted_arguments};
 use crate::toolkit::Metric;
 use crate::wire::a2a::{Message, TaskState};
 
@@ -312,7 +312,7 @@ impl Run {
         if let Some(status) = events.last().and_then(Event::status)
             && status.state == TaskState::Failed
         {
-            let cause = one_line(&status.text(), MAX_LOGGED_CHARS);
+            let cause = one_line(&without_quoted_arguments(&status.text()), MAX_LOGGED_CHARS);
             tracing::warn!(
                 "the task {} of `{}` failed: {cause}",
                 writer.id,
