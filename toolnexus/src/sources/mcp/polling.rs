@@ -14,7 +14,7 @@ const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub(super) const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(60 * 60);
 
-/// A request about a task is sent this often before the call fails, which takes about two minutes.
+/// A request about a task is sent this often before the call fails, which takes about 90 seconds.
 /// That lets a server restart, or a load balancer find another.
 pub(super) const MAX_ATTEMPTS: u32 = 10;
 pub(super) const RETRY_BACKOFF: Backoff =
