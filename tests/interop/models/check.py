@@ -19,6 +19,7 @@ import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from certificates import check_certificates
 from rules import REASONING_MEMBER, check_request, sdk_of
 from shapes import Misfit
 from stand_in import FILES, SIGNATURE, StandIn
@@ -176,19 +177,6 @@ def check_the_checks(setup, request):
             sys.exit(f"{setup.name}: a spoilt request has passed")
 
 
-def check_untrusted_ca(fixture, folder, stand_in):
-    """Without its CA the stand-in gets no request, and the error says what to set."""
-    stand_in.requests = []
-    llm = {"baseUrl": "https://llm.example/v1", "model": "m", "proxy": stand_in.url, "retries": 0}
-    (folder / "mcp.json").write_text(json.dumps({"toolnexus": {"llm": llm}}))
-    environment = {"PATH": os.environ["PATH"], "HTTPS_PROXY": stand_in.url}
-    command = [fixture, "chat", "--once", "hi"]
-    ended = subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=60, check=False
-    )
-    assert "`caFile`" in ended.stderr and not stand_in.requests, ended.stderr
-
-
 def main():
     fixture, page = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
     stand_in = StandIn()
@@ -200,7 +188,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         stand_in.ca.cert_pem.write_to_path(folder / "company-ca.pem")
-        check_untrusted_ca(fixture, folder, stand_in)
+        check_certificates(fixture, folder, stand_in)
         for setup in all_setups:
             stand_in.requests = []
             stand_in.reasoning_member = REASONING_MEMBER.get(setup.profile)

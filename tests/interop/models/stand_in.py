@@ -1,4 +1,7 @@
-"""A proxy on loopback that is itself every provider, under a CA of its own. It forwards nothing."""
+"""A proxy on loopback that is itself every provider, under a CA of its own. It forwards nothing.
+
+A request for the model `down` gets the status 503.
+"""
 
 import itertools
 import json
@@ -93,10 +96,11 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(headers["host"], urlsplit(self.path).path, headers, body)
-        self.answer("application/json", json.dumps(self.server.reply_to(request)).encode())
+        status = 503 if body["model"] == "down" else 200
+        self.answer("application/json", json.dumps(self.server.reply_to(request)).encode(), status)
 
-    def answer(self, media_type, body):
-        self.send_response(200)
+    def answer(self, media_type, body, status=200):
+        self.send_response(status)
         self.send_header("Content-Type", media_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
