@@ -482,3 +482,24 @@ async fn a_call_that_is_no_task_has_a_tasks_budget_for_the_runs_that_are_part_of
         assert_eq!(outcome.text(), expected);
     }
 }
+
+#[tokio::test]
+async fn the_calls_of_a_script_count_against_the_budget_of_its_task() {
+    let code = "const kind = () => tools.whoami({}).then(() => 'ran', (it) => it.kind); \
+        return `${await kind()} ${await kind()}`";
+    let model = ScriptedModel::new()
+        .call("run_code", json!({ "code": code }))
+        .text("Done.");
+    // `run_code` and one call of its script fit.
+    let app = App::new(builder())
+        .a2a(A2aProfile::new().agent(Agent::over_toolkit("Desk").code_mode()))
+        .client(client_of(&model))
+        .task_budget(Budget::new().tool_calls(2));
+    let service = app.build().await.unwrap();
+
+    desk_of(&service).await.send("hi").await.unwrap();
+
+    let request = model.requests().pop().unwrap();
+    let result = request.messages.last().unwrap().results().next().unwrap();
+    assert_eq!(result.text, "ran declined");
+}

@@ -1,7 +1,11 @@
 //! Conversations, which keep their messages from one run to the next.
 
+use std::sync::Arc;
+
 use futures_util::StreamExt as _;
-use toolnexus::llm::{ConversationStore, Event, Failure, Limit, Message, Status};
+use toolnexus::llm::{
+    ConversationStore, Event, Failure, Limit, MemoryConversations, Message, Status,
+};
 use toolnexus::store::{Scope, StoreError};
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{Caller, CancellationToken, Toolkit, async_trait, json};
@@ -39,6 +43,28 @@ async fn ask_keeps_a_conversation_for_each_id_and_caller() {
     let bobs_request = &model.requests()[2];
     assert_eq!(bobs_request.messages.len(), 1);
     assert_eq!(client.messages("c").await.unwrap().len(), 4);
+}
+
+#[tokio::test]
+async fn clients_share_a_conversation_only_through_a_store_that_they_are_given() {
+    let model = ScriptedModel::new().text("Noted.").text("42").text("No.");
+    let store = Arc::new(MemoryConversations::default());
+    let toolkit = Toolkit::default();
+    let first = client_of(&model).store(store.clone());
+    first.ask("c", "remember 42", &toolkit).await.unwrap();
+
+    let sharing = client_of(&model).store(store);
+    let shared = sharing.ask("c", "Which?", &toolkit).await.unwrap();
+    let alone = client_of(&model)
+        .ask("c", "Which?", &toolkit)
+        .await
+        .unwrap();
+
+    assert_eq!(
+        texts(&shared.messages),
+        ["remember 42", "Noted.", "Which?", "42"]
+    );
+    assert_eq!(texts(&alone.messages), ["Which?", "No."]);
 }
 
 struct FailingStore;

@@ -1,19 +1,29 @@
 //! The budget of a caller's day.
 
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use futures_util::StreamExt as _;
+use axum::body::Body;
+use axum::response::IntoResponse as _;
+use axum::{Json, Router};
 use futures_util::future::join_all;
-use toolnexus::llm::{Budget, Style};
+use futures_util::{StreamExt as _, stream};
+use tokio::sync::Barrier;
+use toolnexus::llm::{self, Budget, Completion, ModelError, ModelRequest, Style, TextSink};
 use toolnexus::testing::{ScriptedModel, Simulation, a2a_client};
-use toolnexus::{A2aProfile, Agent, App, Caller, SqlStore, TaskContext, a2a, json};
+use toolnexus::{
+    A2aProfile, Agent, App, Caller, ModelClient, Peer, SqlStore, TaskContext, a2a, async_trait,
+    json,
+};
 
 use super::budgets::{Spender, assert_stopped, desk_of};
 use super::helpers::client_of;
 use super::provider::{Provider, delta_event, says_ok, streamed};
 use crate::a2a::task;
 use crate::stores::databases::{create_postgres, execute};
-use crate::support::{assert_has, builder};
+use crate::support::{assert_has, builder, listening, program, spawn, with_timeout, write};
 
 #[tokio::test]
 async fn a_daily_budget_is_each_callers_own_outlasts_a_restart_and_is_renewed_the_next_day() {
@@ -246,4 +256,103 @@ async fn a_stream_that_breaks_is_charged_a_token_for_every_three_bytes() {
 
         assert_eq!(provider.bodies().len(), expected_requests, "{tokens}");
     }
+}
+
+/// A [`Spender`] that answers only once enough requests are in flight together.
+struct Gathering(Arc<Barrier>);
+
+#[async_trait]
+impl llm::Provider for Gathering {
+    async fn complete(
+        &self,
+        request: &ModelRequest,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
+        self.0.wait().await;
+        Spender::default().complete(request, text).await
+    }
+}
+
+#[tokio::test]
+async fn in_a_burst_each_replica_may_spend_what_was_left() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}", folder.path().join("tasks.db").display());
+    let barrier = Arc::new(Barrier::new(2));
+    let mut services = Vec::new();
+    for _ in 0..2 {
+        // One reply uses the whole budget.
+        let app = Spender::default()
+            .app()
+            .client(ModelClient::with_provider(Gathering(barrier.clone())))
+            .daily_budget(Budget::new().tokens(100))
+            .store(SqlStore::open(&url).await.unwrap());
+        services.push(app.build().await.unwrap());
+    }
+    let desks = join_all(services.iter().map(desk_of)).await;
+
+    let burst = desks.iter().cycle().take(6).map(|desk| desk.send(" "));
+    let tasks = with_timeout(join_all(burst)).await.into_iter().map(task);
+
+    let (done, stopped): (Vec<_>, Vec<_>) = tasks.partition(|it| it.text() == "Done.");
+    assert_eq!(done.len(), 2);
+    for task in stopped {
+        assert_stopped(&task, "tokens for today");
+    }
+    for service in services {
+        service.stop().await;
+    }
+}
+
+/// Starts a provider whose first reply has a long text and never ends. Each later reply uses 100
+/// tokens. Returns its URL and its count of requests.
+async fn provider_that_stalls_once() -> (String, Arc<AtomicUsize>) {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counted = requests.clone();
+    let answer = async move || {
+        if counted.fetch_add(1, Ordering::Relaxed) > 0 {
+            let usage = json!({ "prompt_tokens": 75, "completion_tokens": 25 });
+            let choice = json!({ "message": { "content": "Done." } });
+            return Json(json!({ "choices": [choice], "usage": usage })).into_response();
+        }
+        let text = delta_event(json!({ "content": "word ".repeat(100) }));
+        let chunks = stream::iter([Ok::<_, Infallible>(text)]).chain(stream::pending());
+        (
+            [("content-type", "text/event-stream")],
+            Body::from_stream(chunks),
+        )
+            .into_response()
+    };
+    (spawn(Router::new().fallback(answer)).await, requests)
+}
+
+#[tokio::test]
+async fn a_request_that_a_crash_cuts_off_is_not_counted() {
+    let (url, requests) = provider_that_stalls_once().await;
+    let settings = json!({
+        "store": "sqlite:tasks.db",
+        "llm": { "baseUrl": url, "model": "m" },
+        "budgets": { "daily": { "tokens": 100 } },
+    });
+    let config = json!({ "a2a": { "name": "Desk" }, "toolnexus": settings });
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "mcp.json", config.to_string());
+    let start = async || {
+        let (process, url, _) = listening(&mut program(folder.path(), &[])).await;
+        (process, a2a::Client::connect(Peer::new(url)).await.unwrap())
+    };
+    let (mut process, desk) = start().await;
+    let mut events = desk.stream("hi").await.unwrap();
+    while !matches!(
+        with_timeout(events.next()).await.unwrap().unwrap(),
+        a2a::StreamEvent::ArtifactUpdate(_)
+    ) {}
+
+    process.kill().await.unwrap();
+    let (_process, desk) = start().await;
+    with_timeout(desk.send("hi")).await.unwrap();
+
+    // An estimate of the first request would have left nothing for a second, whether that is for
+    // the new task or for the one that the new process takes over.
+    assert_eq!(requests.load(Ordering::Relaxed), 2);
+    assert_stopped(&task(desk.send("hi").await), "tokens for today");
 }
