@@ -203,6 +203,21 @@ fn a_required_flag_is_required_for_schema_too() {
     assert!(Demanding::try_parse_from(["shop", "schema"]).is_err());
 }
 
+#[cfg(debug_assertions)]
+#[test]
+#[should_panic = "Global arguments cannot be required"]
+fn a_required_global_flag_panics_in_a_debug_build() {
+    #[derive(clap::Parser)]
+    struct Flags {
+        #[arg(long, global = true)]
+        region: String,
+        #[command(flatten)]
+        toolnexus: Args<Self>,
+    }
+
+    let _ = Flags::try_parse_from(["shop", "--region", "eu", "schema"]);
+}
+
 #[test]
 fn a_feature_turns_on_what_its_row_says_that_it_implies() {
     let mut checked = 0;

@@ -219,3 +219,39 @@ async fn a_renamed_argument_fails_the_lock_with_the_message_that_the_guide_quote
     let message = panic.downcast_ref::<String>().unwrap();
     assert_has(message, &[&quotation("the tool `price` would break")]);
 }
+
+#[tokio::test]
+async fn a_renamed_argument_fails_the_call_of_the_clerks_script() {
+    let toolkit = Toolkit::builder()
+        .function(price_of_product)
+        .build()
+        .await
+        .unwrap();
+    let model = ScriptedModel::new()
+        .call("price", json!({ "item": "tea" }))
+        .text("Tea is 3.50.");
+
+    let client = ModelClient::with_provider(model.clone());
+    client.run("How much is tea?", &toolkit).await.unwrap();
+
+    let request = &model.requests()[1];
+    let result = request.messages.last().unwrap().results().next().unwrap();
+    assert!(result.is_error, "{result:?}");
+}
+
+#[tokio::test]
+async fn a_renamed_argument_fails_the_replay_of_the_clerks_recording() {
+    let toolkit = Toolkit::builder()
+        .function(price_of_product)
+        .build()
+        .await
+        .unwrap();
+    let client =
+        ModelClient::with_provider(recorded_model()).system("Answers questions about prices.");
+
+    let result = client.run("What is the price of tea?", &toolkit).await;
+
+    let error = result.unwrap_err().to_string();
+    assert_has(&error, &["the request differs from request 1", "product"]);
+    assert!(!error.contains("messages["), "{error}");
+}
