@@ -3,6 +3,7 @@
 use toolnexus::{Value, json};
 
 use super::provider::{Provider, calls, http_error, says_ok};
+use crate::cli::with_own_flags;
 use crate::support::{Ended, assert_has, closed_port, program, run, write};
 
 /// Runs `chat --once` with the model `llm`, and with these further variables.
@@ -90,4 +91,19 @@ async fn a_failed_connection_names_the_variable_that_has_its_address_and_not_the
 
     assert_has(&ended.stderr, &["no response from `${MODEL_URL}`"]);
     assert!(!ended.stderr.contains("127.0.0.1"), "{}", ended.stderr);
+}
+
+#[tokio::test]
+async fn a_call_that_chat_makes_sleeps_in_the_process_even_with_a_database() {
+    let provider = Provider::start([calls("nap", "{}"), says_ok()]).await;
+    let folder = tempfile::tempdir().unwrap();
+    let mut chat = with_own_flags(folder.path(), &["chat", "--store", "sqlite:tasks.db"]);
+    chat.args(["--base-url", &provider.url, "--model", "m"]);
+
+    let ended = run(&mut chat, "Take a nap\n").await;
+
+    assert_eq!(ended.status, 0, "{}", ended.stderr);
+    let request = provider.bodies().pop().unwrap();
+    let result = request["messages"].as_array().unwrap().last().unwrap();
+    assert_eq!(result["content"], "awake in the task None");
 }

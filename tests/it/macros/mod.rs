@@ -7,6 +7,7 @@ mod offers;
 mod questions;
 mod replacing;
 mod results;
+mod serve;
 mod signatures;
 mod skills;
 mod start_up;
