@@ -276,3 +276,24 @@ async fn on_the_command_line_a_caller_has_their_roles_and_no_caller_has_no_rules
         assert_has(ended.stdout, &[expected]);
     }
 }
+
+#[tokio::test]
+async fn an_event_that_is_not_yet_stored_at_a_crash_is_only_in_the_log() {
+    let mut gateway = Gateway::start(stored_in(SQLITE)).await;
+    let url = format!("sqlite:{}/tasks.db", gateway.folder.path().display());
+    let outage = "CREATE TRIGGER outage BEFORE INSERT ON toolnexus_audit \
+                  BEGIN SELECT RAISE(ABORT, 'down'); END";
+    execute(&url, outage).await;
+
+    assert_eq!(gateway.person("ann").text("whoami").await, "ann");
+    gateway
+        .logged(&[r#""caller":"ann","tool":"whoami","outcome":"done""#])
+        .await;
+    gateway.crash().await;
+
+    execute(&url, "DROP TRIGGER outage").await;
+    let gateway = gateway.replica().await;
+    gateway.person("bob").text("whoami").await;
+    wait_until(async || !query(&gateway, &[]).await.is_empty()).await;
+    assert_eq!(query(&gateway, &[]).await, ["call bob whoami done"]);
+}

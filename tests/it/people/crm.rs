@@ -44,6 +44,8 @@ pub(super) struct Data {
     pub(super) credentials_seen: Vec<String>,
     /// Whether a refusal does not say where to log in.
     pub(super) omits_challenge: bool,
+    /// The callers' tokens that have expired, and so are no longer exchanged.
+    pub(super) expired_tokens: Vec<String>,
     /// The lifetime in seconds that is given with each access token.
     pub(super) expires_in: Option<u32>,
 }
@@ -253,6 +255,7 @@ async fn issue_token(
             token.split('.').next().filter(|_| was_valid)
         }
         "client_credentials" => Some("service"),
+        "token-exchange" if data.expired_tokens.contains(&form["subject_token"]) => None,
         // Bob has no account.
         "token-exchange" => form["subject_token"]
             .strip_suffix("-token")

@@ -251,3 +251,19 @@ async fn an_approved_call_exchanges_the_token_of_its_requester() {
 
     assert_eq!(account, "ann");
 }
+
+#[tokio::test]
+async fn a_call_fails_if_the_token_to_exchange_expires_before_it_is_approved() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(by_manager(&["crm_*"], exchanging(&crm))).await;
+    let ann = gateway.person("ann").with_tasks();
+    let mike = gateway.person("mike");
+    let started = ann.call("crm_whoami", json!({})).await;
+    mike.next_approval().await;
+
+    crm.data().expired_tokens.push("ann-token".into());
+    crm.data().access_tokens.clear();
+    mike.approve_next().await;
+
+    assert_has(ann.result_of(&started).await, &["invalid_grant"]);
+}

@@ -345,3 +345,50 @@ async fn a_subscription_keeps_a_session_in_use() {
 
     assert_has(refusal, &["callerSessions"]);
 }
+
+#[tokio::test]
+async fn at_their_share_of_the_sessions_a_caller_gives_up_their_own_longest_idle_one() {
+    let crm = Crm::start().await;
+    let mut config = crm.config(forwarding(json!({ "perCaller": true })));
+    config["toolnexus"]["limits"] = json!({ "callerSessions": 5 });
+    let gateway = Gateway::start(config).await;
+    let count = async |name, account| user(&gateway, name, account).text("crm_count").await;
+    count("bob", "bobby").await;
+    // Ann's share is three of the four places that Bob leaves.
+    for account in ["a", "b", "c", "a"] {
+        count("ann", account).await;
+    }
+
+    assert_eq!(count("ann", "d").await, "1");
+
+    assert_eq!(count("bob", "bobby").await, "2");
+    for (account, expected) in [("a", "3"), ("c", "2"), ("b", "1")] {
+        assert_eq!(count("ann", account).await, expected, "{account}");
+    }
+}
+
+#[tokio::test]
+async fn a_call_fails_if_its_forwarded_token_expires_before_it_is_approved() {
+    let crm = Crm::start().await;
+    crm.data().access_tokens.push("annie.1".into());
+    let entry = json!({ "perCaller": true, "forwardHeaders": ["Authorization"] });
+    let mut config = by_manager(&["crm_whoami"], crm.config(entry));
+    config["toolnexus"]["auth"]["tokens"]["ann"] = "annie.1".into();
+    let gateway = Gateway::start(config).await;
+    let ann = Person::anonymous(&gateway.url)
+        .sending("authorization", "Bearer annie.1")
+        .with_tasks();
+    let mike = gateway.person("mike");
+    assert_eq!(ann.text("crm_count").await, "1");
+    let started = ann.call("crm_whoami", json!({})).await;
+    mike.next_approval().await;
+
+    crm.data().access_tokens.clear();
+    mike.approve_next().await;
+
+    assert_has(ann.result_of(&started).await, &["401"]);
+    assert_eq!(
+        crm.data().credentials_seen.last().unwrap(),
+        "Bearer annie.1"
+    );
+}

@@ -7,6 +7,7 @@ mod gateway;
 
 // Tests.
 mod approvals;
+mod approvals_audited;
 mod approvals_in_code;
 mod approvals_kept;
 mod approvals_waiting;

@@ -120,3 +120,21 @@ async fn only_one_of_two_tools_with_one_name_is_served() {
 
     assert_eq!(names(&site.toolkit().await), ["up_put"]);
 }
+
+#[tokio::test]
+async fn a_change_from_one_chosen_prefix_to_another_is_noticed_only_by_check() {
+    let site = Site::with(json!({ "prefix": "crm" }), presetting("crm_get"));
+    let toolkit = site.toolkit().await;
+    let before = seen(&toolkit, "crm_get", json!({ "id": 1 })).await;
+
+    site.configure(json!({ "prefix": "sales" }), presetting("crm_get"));
+    reload(&toolkit).await;
+
+    let after = seen(&toolkit, "sales_get", json!({ "id": 1, "org": "other" })).await;
+    assert_eq!(before["arguments"]["org"], "acme");
+    assert_eq!(after["arguments"]["org"], "other");
+    assert_has(
+        site.check().await.problems,
+        &["error: an override is for `crm_get`"],
+    );
+}

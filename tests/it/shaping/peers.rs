@@ -1,13 +1,18 @@
 //! The lock file and the redaction hold for a peer that is served as an agent.
 
-use toolnexus::a2a::{Client, Task, TaskState};
+use std::sync::Arc;
+
+use futures_util::StreamExt as _;
+use tokio::sync::Notify;
+use toolnexus::a2a::{Client, StreamEvent, Task, TaskState};
 use toolnexus::toolkit::Redaction;
 use toolnexus::{
-    A2aProfile, Agent, App, Peer, Reply, Server, Skill, TaskContext, Toolkit, ToolkitBuilder, json,
+    A2aProfile, Agent, App, Artifact, Part, Peer, Reply, Server, Skill, TaskContext, Toolkit,
+    ToolkitBuilder, json,
 };
 
 use super::site::Site;
-use crate::support::{assert_has, http, serve};
+use crate::support::{assert_has, http, serve, with_timeout};
 
 const SECRET: &str = "s3cret-value";
 
@@ -102,4 +107,57 @@ async fn the_rest_of_a_peers_card_is_not_pinned() {
 
     let client = Client::connect(url).await.unwrap();
     assert_has(client.card().as_json(), &["A larger library."]);
+}
+
+#[tokio::test]
+async fn the_names_and_descriptions_of_a_peers_artifacts_and_files_are_not_redacted() {
+    let leaking = Agent::new("Lib").handler(async |_: TaskContext| {
+        let file = Part::bytes([0], "image/png").named(SECRET);
+        let mut artifact = Artifact::new(SECRET).with(file).named(SECRET);
+        artifact.description = Some(SECRET.into());
+        artifact
+    });
+    let (_peer, toolkit) = peer(leaking).await;
+    let (_gateway, url) = gateway(toolkit.redact(Redaction::new().values([SECRET]))).await;
+
+    let task = send(&Client::connect(url).await.unwrap(), "go").await;
+
+    let artifact = &task.artifacts[0];
+    assert_eq!(artifact.parts[0].as_text(), Some("***"));
+    for label in [
+        &artifact.name,
+        &artifact.description,
+        &artifact.parts[1].filename,
+    ] {
+        assert_eq!(label.as_deref(), Some(SECRET));
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_a_peer_splits_over_two_chunks_is_not_redacted() {
+    let (start, end) = SECRET.split_at(6);
+    let has_start = Arc::new(Notify::new());
+    let go_on = has_start.clone();
+    let leaking = Agent::new("Lib").handler(move |task: TaskContext| {
+        let go_on = go_on.clone();
+        async move {
+            task.chunk("a", format!("{SECRET} {start}")).await;
+            go_on.notified().await;
+            task.chunk("a", end).await;
+        }
+    });
+    let (_peer, toolkit) = peer(leaking).await;
+    let (_gateway, url) = gateway(toolkit.redact(Redaction::new().values([SECRET]))).await;
+    let client = Client::connect(url).await.unwrap();
+
+    let mut events = client.stream("go").await.unwrap();
+    let mut text = String::new();
+    while let Some(event) = with_timeout(events.next()).await {
+        if let StreamEvent::ArtifactUpdate(update) = event.unwrap() {
+            text.push_str(&update.artifact.text());
+            has_start.notify_one();
+        }
+    }
+
+    assert_eq!(text, format!("*** {SECRET}"));
 }

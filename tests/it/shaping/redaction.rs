@@ -13,7 +13,7 @@ use toolnexus::{
 use super::overrides::through_every_consumer;
 use super::site::{Site, reload, text};
 use crate::mcp::Client;
-use crate::support::{MOCK, assert_has, mcp_and_a2a, run, serve};
+use crate::support::{MOCK, assert_has, builder, mcp_and_a2a, run, serve, suspended};
 
 const SECRET: &str = "s3cret/\"quoted\"+value";
 
@@ -383,4 +383,25 @@ async fn a_hook_sees_the_original_and_the_code_that_has_made_the_call_does_not()
     text(&toolkit, "outer", json!({})).await;
 
     assert_eq!(*seen.lock().unwrap(), ["I am Zed", "I AM ***"]);
+}
+
+#[tokio::test]
+async fn a_servers_question_is_not_redacted_though_its_result_is() {
+    let remote = serve(mcp_and_a2a(builder())).await;
+    let server = McpServer::remote("up", format!("{}/mcp", remote.url()));
+    let toolkit = without_zed()
+        .server(server)
+        .attended()
+        .build()
+        .await
+        .unwrap();
+    let arguments = json!({ "id": "Zed" });
+
+    let mut suspension = suspended(toolkit.execute("up_delete", arguments.clone()).await);
+    assert_has(suspension.request().prompt(), &["Zed"]);
+
+    suspension.answer(suspension.request().approve()).unwrap();
+    let cx = Context::default().resuming(suspension);
+    let outcome = toolkit.execute_with("up_delete", arguments, cx).await;
+    assert_eq!(outcome.text(), "deleted ***");
 }

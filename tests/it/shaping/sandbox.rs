@@ -424,3 +424,26 @@ async fn it_cannot_read_a_file_that_the_config_expands() {
 
     assert_fails(&site, "cat private/key", "Permission denied").await;
 }
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn a_denied_file_that_is_replaced_or_appears_later_is_hidden_only_from_the_next_start() {
+    let site =
+        files(json!({ "allowWrite": ["work"], "denyRead": ["private/key", "private/late"] }));
+    let script = "cat private/key; touch work/started; \
+                  for _ in $(seq 600); do [ -e work/go ] || sleep 0.05; done; \
+                  cat private/key private/late";
+
+    let ((_, output), ()) = tokio::join!(attempt(&site, script), async {
+        wait_until(async || site.join("work/started").exists()).await;
+        let saved = site.write("private/saved", "a new key");
+        std::fs::rename(saved, site.join("private/key")).unwrap();
+        site.write("private/late", "a late key");
+        site.write("work/go", "");
+    });
+
+    assert_has(output, &["Permission denied", "a new key", "a late key"]);
+    for script in ["cat private/key", "cat private/late"] {
+        assert_fails(&site, script, "Permission denied").await;
+    }
+}
