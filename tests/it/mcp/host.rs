@@ -3,22 +3,22 @@
 use std::path::Path;
 use std::time::Duration;
 
-use axum::Router;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Redirect;
+use axum::{Json, Router};
 use tokio::sync::mpsc::unbounded_channel;
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{
     Context, FnTool, McpServer, ModelClient, Server, SourceState, SourceStatus, ToolSpec, Toolkit,
-    json,
+    Value, json,
 };
 
 use super::requests::{call, legacy, result};
 use super::scripted::{Script, text};
 use super::setup::{execute_text, gateway_to, host, upstream};
 use crate::support::{
-    FIXTURE, MOCK, assert_has, builder, closed_port, mcp_and_a2a, mock, names, serve, spawn,
-    tokens, wait_until, with_timeout, write,
+    FIXTURE, MOCK, assert_has, builder, closed_port, mcp_and_a2a, mock, names, program, run, serve,
+    spawn, tokens, wait_until, with_timeout, write,
 };
 
 /// Hosts three servers that work, of which one is `remote`, and four that fail.
@@ -363,4 +363,27 @@ async fn a_models_callback_lets_a_modern_server_ask_a_toolkit_that_is_not_attend
     let run = client.run("Delete it.", &toolkit.unwrap()).await.unwrap();
 
     assert_eq!(run.calls[0].1.text, "deleted 7");
+}
+
+#[tokio::test]
+async fn chat_tells_a_legacy_server_that_it_may_ask_questions() {
+    // The model calls the tool, and then repeats its result.
+    let complete = async |Json(request): Json<Value>| {
+        let last = request["messages"].as_array().unwrap().last().unwrap();
+        let function = json!({ "name": "up_capabilities", "arguments": "{}" });
+        let message = match last["role"].as_str() {
+            Some("tool") => json!({ "content": last["content"] }),
+            _ => json!({ "tool_calls": [{ "id": "1", "function": function }] }),
+        };
+        Json(json!({ "choices": [{ "message": message, "finish_reason": "stop" }] }))
+    };
+    let model = json!({ "baseUrl": spawn(Router::new().fallback(complete)).await, "model": "m" });
+    let config =
+        json!({ "mcpServers": { "up": { "command": [MOCK] } }, "toolnexus": { "llm": model } });
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "mcp.json", config.to_string());
+
+    let ended = run(&mut program(folder.path(), &["chat", "--once", "Go."]), "").await;
+
+    assert!(ended.json()["elicitation"].is_object(), "{}", ended.stdout);
 }

@@ -328,6 +328,33 @@ async fn a_legacy_servers_tool_is_served_without_its_misplaced_header() {
     assert_eq!(regions["items"], json!({ "type": "string" }));
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_local_modern_servers_tool_is_served_without_its_misplaced_header() {
+    // The server gives one result to every request, which fits both discovery and the list.
+    let script = r#"while read -r line; do
+        id=$(printf %s "$line" | sed -n 's/.*"id":\([^,}]*\).*/\1/p')
+        [ -z "$id" ] || printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$1"
+    done"#;
+    let result = json!({
+        "supportedVersions": [MODERN],
+        "capabilities": { "tools": {} },
+        "tools": [with_header_under_items()],
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let script = crate::support::write(folder.path(), "server.sh", script);
+    let command = ["sh", script.to_str().unwrap(), &result.to_string()];
+    let gateway = gateway_to(toolnexus::McpServer::local("up", command)).await;
+
+    let client = Client::modern(gateway.url());
+    let listed = client.get("tools/list", json!({})).await;
+
+    let status = gateway.service().toolkit().status().remove(0);
+    assert_has(status.protocol.unwrap(), &[MODERN]);
+    let regions = &listed["tools"][0]["inputSchema"]["properties"]["regions"];
+    assert_eq!(regions["items"], json!({ "type": "string" }));
+}
+
 fn count_schema() -> Value {
     json!({ "type": "object", "properties": { "n": { "type": "integer" } }, "required": ["n"] })
 }

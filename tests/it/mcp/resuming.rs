@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::{Semaphore, mpsc};
 use toolnexus::{
-    App, Context, FnTool, Server, ToolError, ToolSpec, ToolkitBuilder, Value, json, tool,
+    App, Context, FnTool, Server, SqlStore, ToolError, ToolSpec, ToolkitBuilder, Value, json, tool,
 };
 
 use super::client::Client;
@@ -332,4 +332,26 @@ async fn a_finished_stream_can_be_resumed_for_five_minutes() {
     assert_eq!(resume().await, 200);
     skip_time(MINUTE).await;
     assert_eq!(resume().await, 400);
+}
+
+#[tokio::test]
+async fn a_stream_is_resumed_only_on_its_own_replica() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = format!("sqlite:{}/tasks.db", folder.path().display());
+    let start_replica = async || {
+        let (app, payment) = Payment::app();
+        let store = SqlStore::open(&database).await.unwrap();
+        (serve(app.store(store)).await, payment)
+    };
+    let (own, _payment) = start_replica().await;
+    let (other, _) = start_replica().await;
+    let session = initialize(own.url(), json!({})).await;
+    let call = legacy(own.url(), "tools/call", pay_with_progress());
+    let id = first_event_id(call.header("mcp-session-id", &session)).await;
+
+    for (replica, expected) in [(&other, 404), (&own, 200)] {
+        let resume = listen_in_session(replica.url(), &session).header("last-event-id", &id);
+
+        assert_eq!(resume.send().await.unwrap().status(), expected);
+    }
 }

@@ -215,3 +215,53 @@ async fn a_hook_sees_the_tool_behind_call_tool() {
 
     assert_eq!(run.calls[0].1.text, "saw add");
 }
+
+/// Searches tools with these names and descriptions, and returns the names of those that are found,
+/// best first. Ties keep the order of `tools`, so each test lists its best match last.
+async fn ranking(query: &str, tools: &[(&'static str, &str)]) -> Vec<&'static str> {
+    let mut builder = Toolkit::builder();
+    for (name, description) in tools {
+        let spec = ToolSpec::new(*name, *description);
+        builder = builder.tool(FnTool::new(spec, async |_, _| Ok("done")));
+    }
+    let toolkit = builder.build().await.unwrap();
+    let model = ScriptedModel::new()
+        .call("search_tools", json!({ "query": query }))
+        .text("ok");
+    let client = Client::with_provider(model).tool_search(ToolSearch::above(1));
+
+    let run = client.run("go", &toolkit).await.unwrap();
+
+    let name_in = |line: &str| {
+        let mut names = tools.iter().map(|(name, _)| *name);
+        names.find(|name| line.contains(&format!("{name}: ")))
+    };
+    run.calls[0].1.text.lines().filter_map(name_in).collect()
+}
+
+#[tokio::test]
+async fn a_rare_word_counts_for_more_than_a_common_one() {
+    let tools = [
+        ("a", "Lists orders."),
+        ("b", "Lists people."),
+        ("c", "Deletes files."),
+        ("d", "Sends invoices."),
+    ];
+
+    assert_eq!(ranking("listing invoice", &tools).await, ["d", "a", "b"]);
+}
+
+#[tokio::test]
+async fn a_word_counts_for_more_in_the_name_or_the_first_line_than_further_down() {
+    let further_down = ("a", "Sends mail.\nTakes refunds.");
+
+    for better in [
+        ("refund", "Sends mail.\nTakes money."),
+        ("b", "Sends refunds.\nTakes mail."),
+    ] {
+        assert_eq!(
+            ranking("refund", &[further_down, better]).await,
+            [better.0, "a"]
+        );
+    }
+}

@@ -13,7 +13,7 @@ use toolnexus::{ClientCredentials, OpenApi, Toolkit, Value, json};
 use super::helpers::{error_of, output_of};
 use super::openapi::document_with;
 use super::replies::{call, tool_at};
-use crate::support::{assert_has, closed_port, skip_time, spawn};
+use crate::support::{assert_has, closed_port, skip_time, spawn, write};
 
 const SECRET: &str = "p&ss:word";
 /// The client `me` and its [`SECRET`], form-encoded and then in base64.
@@ -324,4 +324,26 @@ async fn a_token_is_renewed_a_minute_early_or_halfway_through_a_short_life() {
         skip_time(Duration::from_secs(10)).await;
         assert_eq!(token_of(&toolkit, "x_a").await, "2");
     }
+}
+
+#[tokio::test]
+async fn only_a_document_that_is_not_fetched_may_name_any_https_token_endpoint() {
+    // An import asks for no token, so this host is not contacted.
+    let document = document("https://login.invalid/token");
+    let folder = tempfile::tempdir().unwrap();
+    let file = write(folder.path(), "api.json", document.to_string());
+    let url = spawn(axum::Router::new().fallback(axum::Json(document.clone()))).await;
+    let import = async |api| with_secret(api).base_url(closed_port()).import().await;
+
+    for api in [
+        OpenApi::new("x", file.to_str().unwrap()),
+        OpenApi::from_value("x", document),
+    ] {
+        let imported = import(api).await.unwrap();
+
+        assert_eq!(imported.tools.len(), 3);
+        assert!(imported.warnings.is_empty(), "{:?}", imported.warnings);
+    }
+    let refusal = import(OpenApi::new("x", &url)).await.unwrap_err();
+    assert_has(refusal, &["not on the API's origin"]);
 }
