@@ -7,8 +7,10 @@ use toolnexus::{HttpTool, McpServer, Message, Peer, Server, ToolSpec, Toolkit, V
 
 use super::collector::{Collector, TRACE_ID, traceparent};
 use crate::llm::provider::{Provider, http_error};
-use crate::mcp::{modern, result, text_of};
-use crate::support::{assert_has, http, mcp_and_a2a, program, reply, run, serve, spawn};
+use crate::mcp::{legacy, modern, result, text_of};
+use crate::support::{
+    Log, assert_has, http, listening, mcp_and_a2a, program, reply, run, serve, spawn,
+};
 
 /// Runs `call whoami` with the collector's URL and one more environment variable, and returns the
 /// program's stderr.
@@ -64,6 +66,31 @@ async fn the_sampler_that_the_environment_names_is_used() {
     call_with_variable(&collector, "OTEL_TRACES_SAMPLER", "always_off").await;
 
     assert!(collector.exports().is_empty());
+}
+
+#[tokio::test]
+async fn the_programs_own_spans_are_exported_from_the_level_info_up() {
+    let collector = Collector::start().await;
+
+    call_with_variable(&collector, "FIXTURE_TRACING", "spans").await;
+
+    let export = collector.exports().remove(0);
+    let body = String::from_utf8_lossy(&export.body);
+    assert_has(&body, &["own info span"]);
+    assert!(!body.contains("own debug span"), "{body}");
+}
+
+#[tokio::test]
+async fn the_programs_own_subscriber_gets_the_spans_in_the_callers_trace() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = program(folder.path(), &[]);
+    let (_server, url, lines) = listening(command.env("FIXTURE_TRACING", "subscriber")).await;
+    let call = legacy(&url, "tools/call", json!({ "name": "whoami" }));
+
+    reply(call.header("traceparent", traceparent())).await;
+
+    let line = Log::of(lines).wait_for(&["`execute_tool whoami`"]).await;
+    assert_has(line, &[TRACE_ID]);
 }
 
 #[tokio::test]
