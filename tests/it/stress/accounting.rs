@@ -1,10 +1,15 @@
 //! What work counts as, and the figures that `docs/reference/limits.md` derives from that.
 
-use toolnexus::{Value, json};
+use std::time::Duration;
+
+use toolnexus::llm::{ConversationStore as _, MemoryConversations, Message};
+use toolnexus::store::{MemoryStore, Scope, TaskStore as _};
+use toolnexus::{A2aProfile, Agent, App, Caller, Limits, TaskContext, Value, json};
 
 use super::program::{Program, array_of, bridge_call, with_callers};
+use super::results::serve_everywhere;
 use crate::manual::reference::page::Page;
-use crate::support::{assert_has, http, reply, wait_until};
+use crate::support::{assert_has, builder, http, reply, serve, wait_until};
 
 const MIB: usize = 1 << 20;
 
@@ -28,9 +33,14 @@ fn a_million_numbers() -> String {
 /// The bytes in flight while a call with `data` runs.
 async fn counted_for(data: &str) -> usize {
     let program = Program::with_a_gigabyte(json!({})).await;
-    let anyone = program.caller("anyone");
     let arguments = format!(r#"{{"data":{data},"job":"stuck"}}"#);
-    let call = tokio::spawn(async move { anyone.call("weigh", &arguments).await });
+    counted_while_stuck(&program, "weigh", arguments).await
+}
+
+/// The bytes in flight once a call of `tool` has begun a job that is stuck.
+async fn counted_while_stuck(program: &Program, tool: &'static str, arguments: String) -> usize {
+    let anyone = program.caller("anyone");
+    let call = tokio::spawn(async move { anyone.call(tool, &arguments).await });
     wait_until(async || program.jobs_begun() == 1).await;
 
     let response = http().get(format!("{}/metrics", program.url)).send().await;
@@ -55,6 +65,70 @@ async fn a_small_request_counts_as_8_kib() {
     let counted = counted_for("[]").await;
 
     assert!((8 * 1024..20 * 1024).contains(&counted), "{counted}");
+}
+
+#[tokio::test]
+async fn a_script_counts_as_its_stack_and_the_most_memory_that_it_has_used() {
+    let settings =
+        json!({ "codeMode": { "gateway": true }, "limits": { "scriptStackBytes": 4 * MIB } });
+    let program = Program::start(json!({ "toolnexus": settings })).await;
+    let code = "new ArrayBuffer(8 << 20); await tools.weigh({ data: [], job: 'stuck' })";
+    let arguments = json!({ "code": code }).to_string();
+
+    let counted = counted_while_stuck(&program, "run_code", arguments).await;
+
+    assert_eq!(counted / (2 * MIB) * 2, 12, "{counted}");
+}
+
+/// With 64 MiB in flight, the first size fits four times but not five, and the second three times
+/// but not four.
+const FITTING_AND_TOO_LARGE: [usize; 2] = [13 * MIB, 17 * MIB];
+
+#[tokio::test]
+async fn a_servers_result_counts_as_four_times_its_text() {
+    for (size, expected) in FITTING_AND_TOO_LARGE
+        .into_iter()
+        .zip(["xxxx", "inFlightBytes"])
+    {
+        let content = format!(r#"{{"type":"text","text":{}}}"#, letters(size));
+        let mut config = serve_everywhere(content).await;
+        config["toolnexus"]["limits"] = json!({ "inFlightBytes": 64 * MIB });
+        let program = Program::start(config).await;
+
+        let (_, text) = program.caller("anyone").call("up_give", "{}").await;
+
+        assert!(text.contains(expected), "{size}: {text:.500}");
+    }
+}
+
+#[tokio::test]
+async fn a_tasks_result_counts_as_four_times_its_text() {
+    for (size, expected) in FITTING_AND_TOO_LARGE
+        .into_iter()
+        .zip(["xxxx", "result is lost"])
+    {
+        let writer =
+            Agent::new("Writer").handler(move |_: TaskContext| async move { "x".repeat(size) });
+        let config = json!({ "toolnexus": { "limits": { "inFlightBytes": 64 * MIB } } });
+        let app = App::new(builder().config(config)).a2a(A2aProfile::new().agent(writer));
+        let server = serve(app).await;
+        let send = http().post(format!("{}/a2a/writer/message:send", server.url()));
+        let body = json!({ "message": toolnexus::Message::user("Write.") });
+
+        let sent = send.json(&body).send().await.unwrap().text().await.unwrap();
+
+        assert!(sent.contains(expected), "{size}: {sent:.500}");
+    }
+}
+
+#[tokio::test]
+async fn the_program_itself_takes_less_than_32_mib() {
+    let program = Program::start(json!({})).await;
+
+    program.assert_still_serves().await;
+
+    let taken = program.resident_kib();
+    assert!(taken < 32 * 1024, "{taken} KiB");
 }
 
 #[tokio::test]
@@ -179,4 +253,43 @@ async fn new_tasks_are_refused_once_those_that_wait_for_an_approver_take_a_quart
 
     assert!((15..=21).contains(&kept), "{kept}");
     assert_eq!(status, 429);
+}
+
+fn storing(bytes: usize) -> Limits {
+    let mut limits = Limits::default();
+    limits.stored_bytes = bytes;
+    limits
+}
+
+#[tokio::test]
+async fn conversations_keep_a_quarter_of_stored_bytes() {
+    let store = MemoryConversations::new(&storing(8 * MIB));
+    let scope = Scope::new(&Caller::default(), None, "agent");
+    let messages = [Message::user("x".repeat(100 * 1024))];
+    let ids = Vec::from_iter((0..40).map(|number| number.to_string()));
+
+    for id in &ids {
+        store.save(&scope, id, &messages).await.unwrap();
+    }
+
+    let mut kept = 0;
+    for id in &ids {
+        kept += store.load(&scope, id).await.unwrap().len();
+    }
+    assert_eq!(kept, 20);
+}
+
+/// The list of open approvals is kept in these values.
+#[tokio::test]
+async fn the_values_of_a_store_in_memory_take_a_further_eighth_of_stored_bytes() {
+    let values = MemoryStore::new(&storing(16 * MIB)).value_store().unwrap();
+    let text = "x".repeat(100 * 1024);
+
+    let mut kept = 0;
+    for number in 0..40 {
+        let put = values.put(&number.to_string(), &text, Duration::MAX).await;
+        kept += usize::from(put.is_ok());
+    }
+
+    assert_eq!(kept, 20);
 }

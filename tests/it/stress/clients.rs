@@ -173,8 +173,16 @@ async fn a_flood_of_tasks_is_refused_past_the_limits() {
 }
 
 /// Starts a task of 2,000 bytes, and returns the status and the body of the response.
+/// A 503 must have `Retry-After`.
 async fn submit_large_task(program: &Program, client: &Client) -> (u16, Value) {
-    reply(program.submit(client, "echo", Message::user("x".repeat(2000)))).await
+    let request = program.submit(client, "echo", Message::user("x".repeat(2000)));
+    let response = request.send().await.unwrap();
+    let status = response.status().as_u16();
+    assert_eq!(
+        response.headers().contains_key("retry-after"),
+        status == 503
+    );
+    (status, response.json().await.unwrap())
 }
 
 /// Starts tasks, eight at a time, until one gets 503. Returns the ids of those that were
@@ -205,7 +213,7 @@ fn lift_file_size_limit(program: &Program) {
 }
 
 #[tokio::test]
-async fn a_full_disk_is_a_503_and_loses_nothing_that_was_acknowledged() {
+async fn a_full_disk_is_a_503_with_retry_after_and_loses_nothing_that_was_acknowledged() {
     let config = json!({ "toolnexus": { "store": "sqlite:tasks.db" } });
     // A limit on the size of files stands for a full disk. With SIGXFSZ ignored, a write past that
     // limit fails instead of killing the process.

@@ -12,6 +12,7 @@ mod clients;
 mod connections;
 mod fairness;
 mod files;
+mod own_network;
 mod peers;
 mod requests;
 mod results;

@@ -97,6 +97,14 @@ impl Program {
         ledger.unwrap_or_default().lines().count()
     }
 
+    /// The memory that the process has written to, which leaves out its code.
+    pub(super) fn resident_kib(&self) -> usize {
+        let path = format!("/proc/{}/status", self.child.id().unwrap());
+        let status = std::fs::read_to_string(path).unwrap();
+        let (_, rest) = status.split_once("RssAnon:").unwrap();
+        rest.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     /// Lets every job with `stuck` in its name go on.
     pub(super) fn release_stuck_jobs(&self) {
         write(self.folder.path(), "go", "");

@@ -15,7 +15,7 @@ const MIB: usize = 1 << 20;
 
 /// Serves MCP with the tool `give`, A2A, a model and plain HTTP. Each answers with `json` somewhere
 /// in its reply.
-async fn serve_everywhere(json: String) -> Value {
+pub(super) async fn serve_everywhere(json: String) -> Value {
     let json = Bytes::from(json);
     let around = move |start: String, end: &'static str| {
         let pieces = [start.into(), json.clone(), end.into()].map(Ok::<_, std::io::Error>);

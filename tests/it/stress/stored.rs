@@ -206,3 +206,21 @@ async fn sessions_are_weighed_and_a_flood_of_them_ends_only_its_own() {
     assert_eq!(ping(&ann, &of_ann[5]).await, 200);
     assert_eq!(ping(&bob, &of_bob).await, 200);
 }
+
+#[tokio::test]
+async fn a_task_that_is_larger_than_page_bytes_has_a_page_to_itself() {
+    let program = Program::with_limits(json!({ "pageBytes": MIB })).await;
+    let anyone = program.caller("anyone");
+    let members = format!(r#""metadata":{{"a":"{}"}},"#, "x".repeat(MIB + 1));
+    for _ in 0..2 {
+        let (_, started) = anyone
+            .submit_with("echo", r#"{"text":"hi"}"#, &members)
+            .await;
+        anyone.wait_for("echo", &started, "COMPLETED").await;
+    }
+
+    let (_, page) = anyone.get("a2a/echo/tasks").await;
+
+    assert_eq!(page["totalSize"], 2);
+    assert_eq!(page["tasks"].as_array().unwrap().len(), 1);
+}
