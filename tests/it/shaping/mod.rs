@@ -7,6 +7,8 @@ mod site;
 // Tests.
 mod arguments;
 mod contract;
+#[cfg(target_os = "linux")]
+mod denied_domains;
 mod endpoints;
 mod environment;
 mod hosts;
