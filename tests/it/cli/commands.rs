@@ -99,6 +99,16 @@ async fn call_prints_the_result() {
 }
 
 #[tokio::test]
+async fn call_prints_structured_content_to_stdout_and_other_text_to_stderr() {
+    let folder = folder_with_mock_server();
+
+    let ended = run_in(&folder, &["call", "up_rich_tool"], NO_INPUT).await;
+
+    assert_eq!(ended.json(), json!({ "n": 2 }));
+    assert_has(ended.stderr, &["words"]);
+}
+
+#[tokio::test]
 async fn call_fails_on_an_argument_of_the_wrong_type() {
     let ended = run_call("add", r#"{"a":"two"}"#, NO_INPUT).await;
 

@@ -150,3 +150,15 @@ async fn chat_fails_if_its_last_run_has_failed_or_reached_a_limit() {
         assert_eq!(ended.status, status, "{}", ended.stderr);
     }
 }
+
+#[tokio::test]
+async fn since_takes_a_span_in_minutes_hours_or_days() {
+    let folder = folder_with(json!({ "toolnexus": { "store": "sqlite:tasks.db", "audit": true } }));
+    let _server = listening(&mut program(folder.path(), &[])).await;
+
+    for (span, status) in [("90m", 0), ("24h", 0), ("7d", 0), ("7", 2)] {
+        let ended = run_in(&folder, &["audit", "--since", span]).await;
+
+        assert_eq!(ended.status, status, "{span}: {}", ended.stderr);
+    }
+}

@@ -1,8 +1,9 @@
 //! The environment variable of each flag.
 
+use ring::digest::{SHA256, digest};
 use toolnexus::json;
 
-use crate::support::{Ended, FIXTURE, assert_has, http, listening, program, run, write};
+use crate::support::{Ended, FIXTURE, MOCK, assert_has, http, listening, program, run, write};
 
 /// Runs the fixture in a folder where `a.json` and `b.json` each name one server.
 async fn run_with(variables: &[(&str, &str)], arguments: &[&str], input: &str) -> Ended {
@@ -139,4 +140,58 @@ async fn a_child_that_is_built_on_toolnexus_does_not_inherit_the_variables() {
     let ended = run(command.env("TOOLNEXUS_CALLER", "ann"), "").await;
 
     assert_eq!(ended.stdout, "anonymous\n", "{}", ended.stderr);
+}
+
+#[tokio::test]
+async fn logins_are_below_xdg_state_home_or_else_localappdata_or_else_the_home_folder() {
+    const URL: &str = "https://up.invalid/mcp";
+    // The file of a login is named after a hash of the URL's length and the URL.
+    let hashed = [&(URL.len() as u64).to_le_bytes(), URL.as_bytes()].concat();
+    let hash = digest(&SHA256, &hashed);
+    let name = u128::from_be_bytes(hash.as_ref()[..16].try_into().unwrap());
+    let places = [("XDG_STATE_HOME", "xdg"), ("LOCALAPPDATA", "local")];
+
+    for (variables, expected) in [
+        (&places[..], "xdg"),
+        (&places[1..], "local"),
+        (&[], ".local/state"),
+    ] {
+        let home = tempfile::tempdir().unwrap();
+        let config = json!({ "mcpServers": { "up": { "url": URL } } });
+        write(home.path(), "mcp.json", config.to_string());
+        let login = write(
+            home.path(),
+            &format!("{expected}/toolnexus/oauth/{name:032x}.json"),
+            "{}",
+        );
+        let mut command = program(home.path(), &["logout", "up"]);
+        command
+            .env_remove("XDG_STATE_HOME")
+            .env_remove("LOCALAPPDATA");
+        command
+            .env("HOME", home.path())
+            .env("USERPROFILE", home.path());
+        for (variable, folder) in variables {
+            command.env(variable, home.path().join(folder));
+        }
+
+        let ended = run(&mut command, "").await;
+
+        assert!(!login.exists(), "{expected}: {}", ended.stderr);
+    }
+}
+
+#[tokio::test]
+async fn at_the_depth_4_no_server_starts() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({ "mcpServers": { "up": { "command": MOCK } } });
+    write(folder.path(), "mcp.json", config.to_string());
+
+    for (depth, status) in [("3", 0), ("4", 1)] {
+        let mut command = program(folder.path(), &["call", "up_pid"]);
+
+        let ended = run(command.env("TOOLNEXUS_DEPTH", depth), "").await;
+
+        assert_eq!(ended.status, status, "{depth}: {}", ended.stderr);
+    }
 }

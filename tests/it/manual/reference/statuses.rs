@@ -1,14 +1,16 @@
 //! The statuses, headers and page sizes in `docs/reference/routes.md` that no test of their own
 //! subject checks.
 
-use axum::Router;
+use axum::http::StatusCode;
+use axum::{Json, Router};
 use fixtures::agents::Echo;
 use reqwest::RequestBuilder;
+use tokio::sync::mpsc::unbounded_channel;
 use toolnexus::{A2aProfile, Agent, App, Context, Message, Server, ToolError, Value, json, tool};
 
 use crate::mcp::{initialize, legacy};
 use crate::support::{
-    assert_has, builder, http, mcp_and_a2a, reply, serve, spawn, tokens, wait_until,
+    assert_has, builder, http, mcp_and_a2a, reply, serve, spawn, tokens, wait_until, with_timeout,
 };
 
 fn get(server: &Server, path: &str) -> RequestBuilder {
@@ -255,6 +257,39 @@ async fn a_decision_that_fails_gets_its_cause_as_error() {
 
     assert_eq!(status, 404);
     assert!(body["error"].is_string(), "{body}");
+}
+
+#[tokio::test]
+async fn a_webhook_that_fails_is_not_told_again_of_an_approval_that_has_closed() {
+    let (sender, mut posts) = unbounded_channel();
+    // The approval of `whoami` is decided while its first post is under way.
+    let fail = async move |Json(approval): Json<Value>| {
+        if approval["tool"] == "whoami" {
+            let decision = http().post(approval["url"].as_str().unwrap());
+            reply(
+                decision
+                    .bearer_auth("bob-token")
+                    .json(&json!({ "ok": true })),
+            )
+            .await;
+        }
+        sender.send(approval["tool"].clone()).unwrap();
+        StatusCode::SERVICE_UNAVAILABLE
+    };
+    let webhook = spawn(Router::new().fallback(fail)).await;
+    let rule = json!({ "tools": ["whoami", "refuse"], "by": { "callers": ["bob"] } });
+    let config = json!({ "toolnexus": { "approval": { "rules": [rule], "webhook": webhook } } });
+    let server = serve(mcp_and_a2a(builder().config(config)).authenticate(tokens())).await;
+
+    // A retry for the first would be due well before the second retry for the one that stays open.
+    for (tool, count) in [("whoami", 1), ("refuse", 3)] {
+        let call = send(&server, "tools", Message::user(json!({ "tool": tool })));
+        reply(call.bearer_auth("ann-token")).await;
+
+        for _ in 0..count {
+            assert_eq!(with_timeout(posts.recv()).await.unwrap(), tool);
+        }
+    }
 }
 
 /// Posts an empty body to its own signal, and returns the value that arrives.
