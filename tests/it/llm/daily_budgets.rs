@@ -325,6 +325,33 @@ async fn provider_that_stalls_once() -> (String, Arc<AtomicUsize>) {
     (spawn(Router::new().fallback(answer)).await, requests)
 }
 
+/// Sends a message, and returns once the first words of the reply have come.
+async fn begin_a_reply(desk: &a2a::Client) {
+    let mut events = desk.stream("hi").await.unwrap();
+    while !matches!(
+        with_timeout(events.next()).await.unwrap().unwrap(),
+        a2a::StreamEvent::ArtifactUpdate(_)
+    ) {}
+}
+
+#[tokio::test]
+async fn a_request_that_a_simulated_crash_cuts_off_is_not_counted() {
+    let (url, requests) = provider_that_stalls_once().await;
+    let app = move || {
+        let desk = Agent::new("Desk").client(ModelClient::new(&url, Style::OpenAi, "m"));
+        App::default()
+            .a2a(A2aProfile::new().agent(desk))
+            .daily_budget(Budget::new().tokens(100))
+    };
+    let mut simulation = Simulation::start(app).await.unwrap();
+    begin_a_reply(&desk_of(simulation.service()).await).await;
+
+    simulation.restart().await.unwrap();
+    simulation.send("desk", "hi").await.unwrap();
+
+    assert_eq!(requests.load(Ordering::Relaxed), 2);
+}
+
 #[tokio::test]
 async fn a_request_that_a_crash_cuts_off_is_not_counted() {
     let (url, requests) = provider_that_stalls_once().await;
@@ -341,11 +368,7 @@ async fn a_request_that_a_crash_cuts_off_is_not_counted() {
         (process, a2a::Client::connect(Peer::new(url)).await.unwrap())
     };
     let (mut process, desk) = start().await;
-    let mut events = desk.stream("hi").await.unwrap();
-    while !matches!(
-        with_timeout(events.next()).await.unwrap().unwrap(),
-        a2a::StreamEvent::ArtifactUpdate(_)
-    ) {}
+    begin_a_reply(&desk).await;
 
     process.kill().await.unwrap();
     let (_process, desk) = start().await;

@@ -8,6 +8,7 @@
 mod crash;
 mod disk;
 mod process;
+mod values;
 
 use std::sync::Arc;
 use std::time::Duration;

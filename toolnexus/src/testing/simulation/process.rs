@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::crash::{Crash, Moment};
 use super::disk::Disk;
+use super::values::Values;
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::support::values::ValueStore;
@@ -65,7 +66,7 @@ impl Process {
     }
 
     /// The store on the disk, or an error once the process has been killed.
-    fn store(&self) -> Result<&MemoryStore, StoreError> {
+    pub(super) fn store(&self) -> Result<&MemoryStore, StoreError> {
         if self.0.killed.is_cancelled() {
             Err(crashed())
         } else {
@@ -222,7 +223,10 @@ impl TaskStore for Process {
     }
 
     fn value_store(&self) -> Option<Arc<dyn ValueStore>> {
-        self.0.disk.store.value_store()
+        Some(Arc::new(Values {
+            process: self.clone(),
+            on_disk: self.0.disk.store.value_store()?,
+        }))
     }
 
     fn timers(&self) -> Option<&dyn TimerStore> {
