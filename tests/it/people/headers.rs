@@ -43,6 +43,25 @@ async fn a_server_that_lists_only_for_a_caller_gets_a_session_for_each() {
 }
 
 #[tokio::test]
+async fn lists_that_have_made_room_for_those_of_others_are_read_again() {
+    let crm = Crm::start().await;
+    let mut config = crm.config(forwarding(json!({ "perCaller": true })));
+    // An eighth of this holds the lists of a few callers.
+    let limits = json!({ "toolnexus": { "limits": { "storedBytes": 400_000 } } });
+    merge(&mut config, limits);
+    let gateway = Gateway::start(config).await;
+    let root = user(&gateway, "ann", "root");
+    assert_eq!(root.tools("crm_a").await, ["crm_admin"]);
+
+    for number in 0..30 {
+        let other = user(&gateway, "ann", &format!("account{number}"));
+        assert_eq!(other.tools("crm_w").await, ["crm_whoami"]);
+    }
+
+    assert_eq!(root.tools("crm_a").await, ["crm_admin"]);
+}
+
+#[tokio::test]
 async fn without_authentication_the_headers_tell_callers_apart() {
     let crm = Crm::start().await;
     let mut config = crm.config(forwarding(json!({ "perCaller": true })));

@@ -46,6 +46,14 @@ impl Freshness {
         self.0.send_replace(expiry);
     }
 
+    /// Makes the lists count as expired, without waking those who wait for them to be read.
+    pub(super) fn expire(&self) {
+        self.0.send_if_modified(|expiry| {
+            *expiry = Some(Instant::now());
+            false
+        });
+    }
+
     /// If the lists have expired, calls `read_again` and waits until they have been read.
     pub(super) async fn refresh(&self, read_again: impl FnOnce()) {
         let mut expiry = self.0.subscribe();

@@ -295,16 +295,22 @@ impl CallerSessions for Pool {
         else {
             return;
         };
-        match (pool.lease(caller), self.identify(caller)) {
-            (Ok(lease), _) => {
+        let Ok((key, _)) = self.identify(caller) else {
+            return;
+        };
+        match pool.lease(caller) {
+            Ok(lease) => {
                 drop(lease.upstream.connection().await);
+                // The caller's lists may have been evicted while their session has lived on.
+                if self.lists.lock().get(&key).listing.is_none() {
+                    lease.upstream.freshness.expire();
+                }
                 lease.upstream.refresh().await;
             }
-            (Err(error), Ok((key, _))) => {
+            Err(error) => {
                 let error = error.message().to_owned();
                 self.lists.lock().edit(&key, |own| own.error = Some(error));
             }
-            (Err(_), Err(_)) => {}
         }
     }
 
