@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use fixtures::store::CustomStore;
+use fixtures::tools::hang;
 use toolnexus::{
     App, Approval, ApprovalRule, Audit, Context, FnTool, Limits, Message, Metric, Outcome, Server,
-    SqlStore, ToolError, ToolHooks, ToolSpec, ToolkitBuilder, async_trait, json,
+    SqlStore, ToolError, ToolHooks, ToolSpec, Toolkit, ToolkitBuilder, async_trait, json,
 };
 
 use super::approvals::one_and_two;
@@ -56,12 +57,12 @@ async fn add_as_ann(server: &Server) -> String {
 }
 
 /// Serves with room for one running and one waiting task, and has Bob start `tasks` that never end.
-async fn serve_busy(record: &Record, tasks: usize) -> Server {
+async fn serve_busy(record: &Record, toolkit: ToolkitBuilder, tasks: usize) -> Server {
     let mut limits = Limits::default();
     limits.running_tasks = 1;
     limits.waiting_tasks = 1;
     limits.caller_share = 100;
-    let server = serve(record.app(builder().limits(limits))).await;
+    let server = serve(record.app(toolkit.limits(limits))).await;
 
     let bob = Person::at(server.url(), "bob").sending("a2a-version", "1.0");
     for _ in 0..tasks {
@@ -74,9 +75,22 @@ async fn serve_busy(record: &Record, tasks: usize) -> Server {
 }
 
 #[tokio::test]
-async fn a_call_whose_task_is_refused_by_a_limit_has_no_event() {
+async fn a_call_is_suspended_as_it_becomes_a_task_and_again_as_that_task_asks() {
     let record = Record::default();
-    let server = serve_busy(&record, 2).await;
+    let server = serve(record.app(builder())).await;
+    let bob = Person::at(server.url(), "bob");
+
+    tokio::join!(add_as_ann(&server), bob.approve_next());
+
+    let expected = ["suspended", "suspended", "done"];
+    record.assert_outcomes(&expected).await;
+}
+
+#[tokio::test]
+async fn a_call_of_a_durable_tool_whose_task_is_refused_has_no_event() {
+    let record = Record::default();
+    let add = FnTool::new(ToolSpec::new("add", "").durable(), async |_, _| Ok(3));
+    let server = serve_busy(&record, Toolkit::builder().function(hang).tool(add), 2).await;
 
     assert_has(add_as_ann(&server).await, &["waitingTasks"]);
 
@@ -84,9 +98,19 @@ async fn a_call_whose_task_is_refused_by_a_limit_has_no_event() {
 }
 
 #[tokio::test]
-async fn a_call_whose_task_is_cancelled_before_its_turn_has_no_event() {
+async fn a_call_whose_task_is_refused_by_a_limit_is_audited() {
     let record = Record::default();
-    let server = serve_busy(&record, 1).await;
+    let server = serve_busy(&record, builder(), 2).await;
+
+    assert_has(add_as_ann(&server).await, &["waitingTasks"]);
+
+    record.assert_outcomes(&["suspended"]).await;
+}
+
+#[tokio::test]
+async fn a_call_whose_task_is_cancelled_before_its_turn_is_audited() {
+    let record = Record::default();
+    let server = serve_busy(&record, builder(), 1).await;
     let ann = Person::at(server.url(), "ann").with_tasks();
     let task = json!({ "taskId": ann.call("add", one_and_two()).await["taskId"] });
 
@@ -94,11 +118,11 @@ async fn a_call_whose_task_is_cancelled_before_its_turn_has_no_event() {
 
     wait_until(async || ann.request("tasks/get", task.clone()).await["status"] == "cancelled")
         .await;
-    record.assert_outcomes(&[]).await;
+    record.assert_outcomes(&["suspended"]).await;
 }
 
 #[tokio::test]
-async fn a_call_whose_task_cannot_be_stored_has_no_event() {
+async fn a_call_whose_task_cannot_be_stored_is_audited() {
     let record = Record::default();
     let folder = tempfile::tempdir().unwrap();
     let url = format!("sqlite:{}/tasks.db", folder.path().display());
@@ -110,7 +134,7 @@ async fn a_call_whose_task_cannot_be_stored_has_no_event() {
 
     assert_has(add_as_ann(&server).await, &["store"]);
 
-    record.assert_outcomes(&[]).await;
+    record.assert_outcomes(&["suspended"]).await;
 }
 
 #[tokio::test]
@@ -124,7 +148,7 @@ async fn on_a_store_without_timers_the_call_is_audited_as_suspended() {
 }
 
 #[tokio::test]
-async fn a_call_by_another_tool_is_audited_as_suspended_once() {
+async fn a_call_by_another_tool_is_audited_in_the_same_way() {
     let record = Record::default();
     let outer = FnTool::new(ToolSpec::new("outer", ""), async |_, cx: Context| {
         cx.call("add", one_and_two()).await
@@ -134,7 +158,8 @@ async fn a_call_by_another_tool_is_audited_as_suspended_once() {
 
     tokio::join!(ann.text("outer"), bob.approve_next());
 
-    record.assert_outcomes(&["suspended", "done"]).await;
+    let expected = ["suspended", "suspended", "done"];
+    record.assert_outcomes(&expected).await;
 }
 
 #[tokio::test]

@@ -197,14 +197,14 @@ async fn a_call_that_an_override_marks_as_idempotent_is_made_again_after_a_crash
 }
 
 #[tokio::test]
-async fn a_held_call_is_audited_as_suspended_once_with_the_id_of_its_approval() {
+async fn a_held_call_is_audited_as_suspended_with_the_id_of_its_approval() {
     let gateway = gateway().await;
     let [ann, mike] = ["ann", "mike"].map(|name| gateway.person(name));
 
     let (_, approval) = tokio::join!(ann.call("add", one_and_two()), mike.approve_next());
 
     gateway.logged(&[r#""tool":"add","outcome":"done""#]).await;
-    assert_eq!(gateway.count_logged(r#""outcome":"suspended""#), 1);
+    assert_eq!(gateway.count_logged(r#""outcome":"suspended""#), 2);
     gateway
         .logged(&["suspended", approval["id"].as_str().unwrap()])
         .await;

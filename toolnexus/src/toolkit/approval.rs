@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::auth::Group;
 use crate::support::limits::millis;
 use crate::support::names::to_strings;
-use crate::tool::{Arguments, Context, Hint, Outcome, Source, ToolSpec, Unanswered};
+use crate::tool::{Arguments, Context, Hint, Source, ToolSpec, Unanswered};
 
 /// The tools that run only once a person has approved the call.
 ///
@@ -189,14 +189,6 @@ impl Approval {
 
     pub(super) fn applies_to(&self, spec: &ToolSpec) -> bool {
         !self.needed_for(spec).is_empty()
-    }
-
-    /// Whether `outcome` only says that the call must become a task before a rule can ask an
-    /// approver. The tool has then not run, and nobody has been asked yet.
-    pub(super) fn is_moving_to_task(&self, spec: &ToolSpec, outcome: &Outcome) -> bool {
-        let waits = outcome.waits();
-        waits.is_some_and(|waits| waits.task.is_some() && waits.requests.is_empty())
-            && self.needed_for(spec).iter().any(|(by, _)| by.is_some())
     }
 
     /// Asks for each approval that the tool needs. Returns `Ok` once the call may go ahead.

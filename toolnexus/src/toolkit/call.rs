@@ -162,12 +162,7 @@ impl Toolkit {
             self.report_failure(spec.name(), report.caller(), &mut outcome);
 
             // Steps 6 and 7. If this future is dropped earlier, the call is reported as abandoned.
-            if tool.approval.is_moving_to_task(spec, &outcome) {
-                // The task reports the call as suspended, once it has asked.
-                report.discard();
-            } else {
-                report.finish(&outcome);
-            }
+            report.finish(&outcome);
             outcome
         });
 
