@@ -219,3 +219,21 @@ fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
         |_| "it is neither a time such as `2026-03-01T12:00:00Z`, a date, nor a span such as `24h`",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_span_reaches_back_from_now() {
+        for (span, minutes) in [("90m", 90), ("24h", 24 * 60), ("7d", 7 * 24 * 60)] {
+            let before = SystemTime::now();
+            let since = parse_since(span).unwrap();
+
+            let now = since + Duration::from_secs(minutes * 60);
+            assert!((before..=SystemTime::now()).contains(&now), "{span}");
+        }
+    }
+}

@@ -83,6 +83,6 @@ fn find(plan: &Plan, local: &Local, name: &str) -> Result<Arc<Login>, Error> {
 #[cfg(not(feature = "oauth"))]
 pub(super) async fn run(_: Plan, _: &Local, _: &str, _: Action) -> Result<i32, Error> {
     Err(Error::setup(
-        "`login` needs the feature `oauth` of toolnexus; build the program with it",
+        "logins need the feature `oauth` of toolnexus; build the program with it",
     ))
 }

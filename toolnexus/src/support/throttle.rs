@@ -91,3 +91,21 @@ impl Drop for Shared {
         self.report();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn lines_pass_again_ten_seconds_after_a_flood_began() {
+        let throttle = Throttle::new(2, "lines");
+        let three_lines = || [(); 3].map(|()| throttle.allows());
+        assert_eq!(three_lines(), [true, true, false]);
+
+        tokio::time::advance(Duration::from_secs(9)).await;
+        assert_eq!(three_lines(), [false; 3]);
+
+        tokio::time::advance(Duration::from_secs(1)).await;
+        assert_eq!(three_lines(), [true, true, false]);
+    }
+}
