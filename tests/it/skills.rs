@@ -280,3 +280,22 @@ async fn the_pages_of_a_large_catalogue_reach_every_skill() {
 
     assert_eq!(seen, 5000);
 }
+
+#[tokio::test]
+async fn the_variable_for_skills_separates_its_folders_as_path_does() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "a/trip/SKILL.md", CLEAN);
+    write(
+        folder.path(),
+        "b/hike/SKILL.md",
+        CLEAN.replace("trip", "hike"),
+    );
+    let folders = std::env::join_paths(["a", "b"]).unwrap();
+    let mut command = program(folder.path(), &["check", "--offline", "--json"]);
+
+    let report = run(command.env("TOOLNEXUS_SKILLS", folders), "")
+        .await
+        .json();
+
+    assert_has(&report["skills"], &[r#""name":"trip""#, r#""name":"hike""#]);
+}

@@ -20,3 +20,23 @@ mod a2a {}
 
 #[doc = include_str!("../../docs/reference/mcp.md")]
 mod mcp {}
+
+/// A step's body may borrow, and its undo may not.
+///
+/// ```compile_fail,E0373
+/// async fn book(cx: toolnexus::Context, seat: String) -> Result<usize, toolnexus::ToolError> {
+///     cx.step("book", async |_| Ok::<_, toolnexus::ToolError>(seat.len()))
+///         .undo(|_: usize| std::future::ready(Ok::<_, toolnexus::ToolError>(drop(seat.len()))))
+///         .await
+/// }
+/// ```
+///
+/// ```
+/// async fn book(cx: toolnexus::Context, seat: String) -> Result<usize, toolnexus::ToolError> {
+///     let own = seat.clone();
+///     cx.step("book", async |_| Ok::<_, toolnexus::ToolError>(seat.len()))
+///         .undo(move |_: usize| std::future::ready(Ok::<_, toolnexus::ToolError>(drop(own))))
+///         .await
+/// }
+/// ```
+mod undo_owns_what_it_uses {}

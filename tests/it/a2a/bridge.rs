@@ -2,12 +2,12 @@
 
 use futures_util::TryStreamExt as _;
 use toolnexus::a2a::{Client, PartContent, SendOptions, StreamEvent, TaskState};
-use toolnexus::{Filter, McpProfile, Message, Server, Value, json};
+use toolnexus::{Filter, FnTool, McpProfile, Message, Server, ToolSpec, Value, json};
 
 use super::common::client::{
     ALL_PROTOCOLS, HYBRID, JSON_RPC_V1, Protocol, STANDARD_PROTOCOLS, connect, plain_message, task,
 };
-use super::common::codes::INVALID_PARAMS;
+use super::common::codes::{INVALID_PARAMS, TASK_NOT_FOUND};
 use super::common::events::{Event, read_to_end};
 use crate::support::{assert_has, builder, mcp_and_a2a, mock, serve, wait_until, with_timeout};
 
@@ -294,4 +294,71 @@ async fn references_to_tasks_change_nothing_about_a_call() {
     let reply = plain_message(bridge.send(call).await);
 
     assert_eq!(reply.parts, ["42".into()]);
+}
+
+#[tokio::test]
+async fn a_caller_who_does_not_wait_still_gets_invalid_params_for_an_unknown_tool() {
+    let server = serve(mcp_and_a2a(builder())).await;
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+    let options = SendOptions::new().return_immediately();
+
+    let sent = bridge.send_with(tool_call("ad", json!({})), options).await;
+
+    assert_eq!(sent.unwrap_err().code(), Some(INVALID_PARAMS));
+}
+
+#[tokio::test]
+async fn bad_arguments_for_a_long_running_tool_are_a_rejected_task_only_in_a_stream() {
+    let server = serve(mcp_and_a2a(builder())).await;
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+    let bad_call = || tool_call("steps", json!({ "count": "many" }));
+
+    let sent = bridge.send(bad_call()).await;
+    let streamed = read_to_end(bridge.stream(bad_call()).await.unwrap()).await;
+
+    assert_eq!(sent.unwrap_err().code(), Some(INVALID_PARAMS));
+    let ended = bridge.task(&streamed.task_id.unwrap()).await.unwrap();
+    assert_eq!(ended.state(), TaskState::Rejected);
+}
+
+#[tokio::test]
+async fn a_durable_tool_gives_a_task_even_if_it_never_waits() {
+    let quick = FnTool::new(ToolSpec::new("quick", "").durable(), |_, _| {
+        std::future::ready(Ok("done"))
+    });
+    let server = serve(mcp_and_a2a(builder().tool(quick))).await;
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+
+    let done = task(bridge.send(tool_call("quick", json!({}))).await);
+
+    assert_eq!(done.text(), "done");
+}
+
+#[tokio::test]
+async fn the_card_of_the_bridge_lists_json_and_text_as_what_it_takes() {
+    let server = serve(mcp_and_a2a(builder())).await;
+
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+
+    let expected = json!(["application/json", "text/plain", "text/*"]);
+    assert_eq!(bridge.card().as_json()["defaultInputModes"], expected);
+}
+
+#[tokio::test]
+async fn the_bridge_keeps_the_tasks_of_a_tenant_apart() {
+    let server = serve(mcp_and_a2a(builder())).await;
+    for protocol in STANDARD_PROTOCOLS {
+        let of_acme = connect(&server, "/a2a/tools/acme", protocol).await;
+        let of_nobody = connect_to_bridge(&server, protocol).await;
+
+        let done = task(
+            of_acme
+                .send(tool_call("steps", json!({ "count": 1 })))
+                .await,
+        );
+
+        assert_eq!(of_acme.task(&done.id).await.unwrap(), done);
+        let error = of_nobody.task(&done.id).await.unwrap_err();
+        assert_eq!(error.code(), Some(TASK_NOT_FOUND), "{protocol:?}");
+    }
 }

@@ -1,12 +1,16 @@
 //! An agent's card, and its extended card.
 
-use toolnexus::a2a::Client;
-use toolnexus::{A2aProfile, App, Jwt, Server, Skill, TaskContext, Toolkit, Value, agent, json};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use toolnexus::a2a::{CardKey, Client, Route};
+use toolnexus::{
+    A2aProfile, App, Jwt, Peer, Server, Skill, TaskContext, Toolkit, Value, agent, json,
+};
 
 use super::common::agents::{self, app_with, token_is_name};
 use super::common::client::{Protocol, STANDARD_PROTOCOLS, connect, error_code, peer};
 use super::common::codes::UNSUPPORTED_OPERATION;
-use crate::support::{assert_has, closed_port, http, reply, serve, tokens};
+use crate::manual::reference::private_key_in_pem;
+use crate::support::{assert_has, closed_port, http, mcp_and_a2a, reply, serve, tokens};
 
 async fn serve_with_tokens() -> Server {
     serve(app_with([agents::echo()]).authenticate(tokens())).await
@@ -201,4 +205,59 @@ async fn the_config_sets_the_icon_and_the_documentation() {
 
     assert_eq!(card["iconUrl"], block["iconUrl"]);
     assert_eq!(card["documentationUrl"], block["documentationUrl"]);
+}
+
+/// Serves an agent of each kind, with tokens and with a key that signs cards. The second server is
+/// the peer at `/a2a/far`.
+async fn serve_each_kind() -> (Server, Server) {
+    let far = agents::serve_agents([agents::echo()]).await;
+    let for_members = agents::greeter().allow(|caller, _| caller.name().is_some());
+    let profile = agents::profile_with([agents::echo(), for_members])
+        .route("{org}/bot", async |_: Route| Some(agents::echo()))
+        .sign_cards(CardKey::from_pem(&private_key_in_pem()).unwrap());
+    let builder = Toolkit::builder().peer(Peer::new(far.url()).serve_at("far"));
+    let app = mcp_and_a2a(builder).a2a(profile).authenticate(tokens());
+    (serve(app).await, far)
+}
+
+#[tokio::test]
+async fn a_card_needs_a_caller_if_it_is_the_bridges_or_a_routes_or_its_agent_allows_no_stranger() {
+    let (server, _far) = serve_each_kind().await;
+
+    for (agent, expected) in [
+        ("echo", 200),
+        ("far", 200),
+        ("tools", 401),
+        ("acme/bot", 401),
+        ("greeter", 401),
+    ] {
+        let request = || get(&server, &format!("/a2a/{agent}/agent-card.json"));
+
+        assert_eq!(reply(request()).await.0, expected, "{agent}");
+        assert_eq!(
+            reply(request().bearer_auth("ann-token")).await.0,
+            200,
+            "{agent}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_card_of_each_kind_of_agent_is_signed_and_each_signature_names_the_keys() {
+    let (server, _far) = serve_each_kind().await;
+    let keys_url = format!("{}/a2a/.well-known/jwks.json", server.url());
+
+    for agent in ["echo", "far", "tools", "acme/bot"] {
+        let peer = Peer::new(format!("{}/a2a/{agent}", server.url()))
+            .header("Authorization", "Bearer ann-token")
+            .verify_card_with(&keys_url);
+
+        let client = Client::connect(peer).await.expect(agent);
+
+        for signature in client.card().as_json()["signatures"].as_array().unwrap() {
+            let header = BASE64_URL_SAFE_NO_PAD.decode(signature["protected"].as_str().unwrap());
+            let header: Value = serde_json::from_slice(&header.unwrap()).unwrap();
+            assert_eq!(header["jku"], keys_url, "{agent}");
+        }
+    }
 }

@@ -266,3 +266,21 @@ async fn each_context_of_the_bridge_is_one_conversation() {
 
     assert_eq!(contexts(&peer), "- - C1");
 }
+
+#[tokio::test]
+async fn the_tasks_of_one_context_of_a_models_agent_share_the_peers_context() {
+    let peer = chatty_peer().await;
+    let app = App::new(Toolkit::builder().peer(peer.url.as_str()))
+        .a2a(A2aProfile::new().agent(Agent::over_toolkit("Desk")))
+        .client(model_for(3));
+    let server = serve(app).await;
+    let desk = Client::connect(server.url()).await.unwrap();
+
+    for context in ["a", "b", "a"] {
+        desk.send(Message::user("hi").in_context(context))
+            .await
+            .unwrap();
+    }
+
+    assert_eq!(contexts(&peer), "- - C1");
+}

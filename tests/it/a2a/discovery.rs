@@ -1,7 +1,7 @@
 //! How a peer's card is found, kept fresh and used.
 
 use axum::Router;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::Instant;
 use toolnexus::a2a::{Client, Extension};
@@ -11,7 +11,7 @@ use super::common::agents::{self, serve_agents};
 use super::common::card_host::{CardHost, WELL_KNOWN};
 use super::common::mock_peer::{MockPeer, speaks_hybrid, task_in_state, v03_card};
 use crate::support::{
-    MINUTE, assert_has, closed_port, names, skip_time, spawn, wait_until, with_timeout,
+    MINUTE, assert_has, closed_port, names, skip_time, spawn, wait_until, with_timeout, write,
 };
 
 fn card(url: &str, skill: &str) -> Value {
@@ -335,5 +335,108 @@ async fn a_card_is_kept_for_a_second_whatever_its_headers_say_and_for_good_if_th
         .await;
         client.send("hi").await.unwrap();
         assert_eq!(!new.requests().is_empty(), expires, "{headers:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_card_is_looked_for_at_the_url_then_at_the_new_path_and_then_at_the_old() {
+    let (sender, mut paths) = unbounded_channel();
+    let respond = async move |uri: Uri| {
+        sender.send(uri.path().to_owned()).unwrap();
+        StatusCode::NOT_FOUND
+    };
+    let url = spawn(Router::new().fallback(respond)).await;
+
+    Client::connect(format!("{url}/lib")).await.unwrap_err();
+
+    for expected in [
+        "/lib",
+        "/lib/.well-known/agent-card.json",
+        "/lib/.well-known/agent.json",
+    ] {
+        assert_eq!(paths.try_recv().unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn the_interface_that_works_is_kept_for_the_next_message() {
+    let (sender, attempts) = unbounded_channel();
+    let respond = async move |_: String| {
+        sender.send(()).unwrap();
+        StatusCode::GONE
+    };
+    let peer = librarian().await;
+    let mut card = card(&spawn(Router::new().fallback(respond)).await, "a");
+    card["additionalInterfaces"] = json!([{ "url": format!("{}/rpc", peer.url) }]);
+    let host = CardHost::start(WELL_KNOWN, card, &[]).await;
+    let client = Client::connect(host.url).await.unwrap();
+
+    client.send("first").await.unwrap();
+    client.send("second").await.unwrap();
+
+    assert_eq!(attempts.len(), 1);
+    assert_eq!(peer.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_server_error_or_a_404_with_an_a2a_error_is_followed_by_no_other_interface() {
+    let spare = librarian().await;
+    for (status, body) in [
+        (StatusCode::INTERNAL_SERVER_ERROR, ""),
+        (StatusCode::BAD_GATEWAY, ""),
+        (
+            StatusCode::NOT_FOUND,
+            r#"{"error":{"code":-32001,"message":"no"}}"#,
+        ),
+    ] {
+        let first = spawn(Router::new().fallback(async move |_: String| (status, body))).await;
+        let mut card = card(&first, "a");
+        card["additionalInterfaces"] = json!([{ "url": format!("{}/rpc", spare.url) }]);
+        let host = CardHost::start(WELL_KNOWN, card, &[]).await;
+        let client = Client::connect(host.url).await.unwrap();
+
+        let error = client.send("hi").await.unwrap_err();
+
+        assert_eq!(error.status(), Some(status.as_u16()));
+        assert!(spare.requests().is_empty(), "{status}");
+    }
+}
+
+#[tokio::test]
+async fn a_card_with_no_lifetime_is_read_again_when_the_peers_entry_changes() {
+    let host = CardHost::start(WELL_KNOWN, card("/", "old"), &[]).await;
+    let folder = tempfile::tempdir().unwrap();
+    let configure = |millis: u32| {
+        let config = json!({ "agents": { "lib": { "card": host.url, "pollEvery": millis } } });
+        write(folder.path(), "mcp.json", config.to_string())
+    };
+    let toolkit = Toolkit::builder()
+        .config(configure(100))
+        .build()
+        .await
+        .unwrap();
+    assert_eq!(names(&toolkit), ["lib_old"]);
+    host.card.set(card("/", "new"));
+
+    configure(2000);
+    toolkit.reload().unwrap();
+
+    wait_until(async || names(&toolkit) == ["lib_new"]).await;
+}
+
+#[tokio::test]
+async fn a_task_is_sent_as_text_if_it_is_no_object_or_the_skill_takes_text_too() {
+    for (modes, task) in [
+        (json!(["application/json"]), "[7]"),
+        (json!(["application/json", "text/plain"]), r#"{"isbn": 7}"#),
+    ] {
+        let card = json!({ "url": "/rpc", "skills": [{ "id": "a", "inputModes": modes }] });
+        let peer = MockPeer::start(card, speaks_hybrid).await;
+        let tools = agent_tools(peer.url.as_str()).await.unwrap();
+
+        let outcome = tools[0].execute(json!({ "task": task })).await;
+
+        assert_eq!(outcome.text(), "found");
+        assert_eq!(peer.in_messages("parts")[0][0]["text"], task);
     }
 }

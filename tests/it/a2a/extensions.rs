@@ -1,7 +1,7 @@
 //! The extensions and the media types that an agent declares.
 
 use toolnexus::a2a::{Client, Extension};
-use toolnexus::{Server, TaskContext, Value, json};
+use toolnexus::{Peer, Server, TaskContext, Value, json};
 
 use super::common::agents::{self, serve_agents};
 use super::common::client::{STANDARD_PROTOCOLS, json_rpc, peer};
@@ -71,4 +71,19 @@ async fn the_client_activates_the_extensions_of_its_peer() {
 
         assert_eq!(active, "urn:a and urn:b", "{protocol:?}");
     }
+}
+
+#[tokio::test]
+async fn the_client_activates_no_extension_that_it_was_not_given() {
+    let server = serve_strict_agent().await;
+    let unaware = Client::connect(server.url()).await.unwrap();
+    let aware = Client::connect(Peer::new(server.url()).extension("urn:a"))
+        .await
+        .unwrap();
+
+    let refused = unaware.send("hi").await.unwrap_err();
+    let active = aware.send("hi").await.unwrap().text();
+
+    assert_eq!(refused.code(), Some(EXTENSION_REQUIRED));
+    assert_eq!(active, "urn:a");
 }

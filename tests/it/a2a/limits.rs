@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt as _;
 use toolnexus::a2a::{SendOptions, TaskState};
-use toolnexus::{Agent, App, Message, Value, json, testing};
+use toolnexus::{Agent, App, Message, Server, Value, json, testing};
 
 use super::common::agents::{self, Worker, profile_with, start_paused_task};
 use super::common::client::{JSON_RPC_V1, connect, error_code, task};
 use super::common::codes::TASK_NOT_FOUND;
 use super::common::events::{Event, read_to_end};
-use crate::support::{assert_has, builder, http, serve, wait_until, with_timeout};
+use super::common::receiver::Receiver;
+use crate::support::{assert_has, builder, http, reply, serve, wait_until, with_timeout};
 
 fn app_with_limits(limits: Value, agents: impl IntoIterator<Item = Agent>) -> App {
     let config = json!({ "toolnexus": { "limits": limits } });
@@ -104,4 +105,81 @@ async fn a_task_with_too_many_events_fails() {
         panic!("the task did not fail: {events:?}");
     };
     assert_has(reason, &["taskEvents"]);
+}
+
+#[tokio::test]
+async fn hops_sets_how_many_programs_a_request_may_have_passed() {
+    let server = serve(app_with_limits(json!({ "hops": 2 }), [agents::echo()])).await;
+
+    for (hops, expected) in [("2", 200), ("3", 508)] {
+        let request = http().get(format!("{}/a2a/echo/tasks", server.url()));
+
+        let (status, _) = reply(request.header("toolnexus-hops", hops)).await;
+
+        assert_eq!(status, expected, "{hops}");
+    }
+}
+
+/// Serves an agent that may push to loopback.
+async fn serve_pushing(limits: Value, agent: Agent) -> Server {
+    let config = json!({ "toolnexus": { "limits": limits, "push": { "allowPrivateUrls": true } } });
+    serve(App::new(builder().config(config)).a2a(profile_with([agent]))).await
+}
+
+#[tokio::test]
+async fn task_webhooks_sets_how_many_webhooks_a_task_may_have() {
+    let server = serve_pushing(json!({ "taskWebhooks": 2 }), agents::asker()).await;
+    let client = connect(&server, "/a2a/asker", JSON_RPC_V1).await;
+    let receiver = Receiver::start().await;
+    let id = task(client.send("hi").await).id;
+    let add = async |name: &str| {
+        client
+            .set_webhook(&id, receiver.webhook().with_id(name))
+            .await
+    };
+
+    add("first").await.unwrap();
+    add("second").await.unwrap();
+
+    assert_has(add("third").await.unwrap_err(), &["taskWebhooks"]);
+}
+
+#[tokio::test]
+async fn webhook_events_sets_how_many_events_wait_for_a_webhook() {
+    let worker = Worker::with_chunks(10);
+    let server = serve_pushing(json!({ "webhookEvents": 3 }), worker.agent()).await;
+    let client = connect(&server, "/a2a/worker", JSON_RPC_V1).await;
+    let mut receiver = Receiver::start().await;
+    let options = SendOptions::new()
+        .webhook(receiver.webhook())
+        .return_immediately();
+    client.send_with("hi", options).await.unwrap();
+    receiver.accept().await;
+    receiver.accept().await;
+    let unanswered = receiver.next().await;
+    assert_has(unanswered.event(), &["paused"]);
+
+    // Ten chunks and the final status queue up behind that delivery.
+    worker.resume_one();
+    wait_until(async || {
+        let metrics = http()
+            .get(format!("{}/metrics", server.url()))
+            .send()
+            .await
+            .unwrap();
+        metrics
+            .text()
+            .await
+            .unwrap()
+            .contains("webhook_events_dropped_total 8\n")
+    })
+    .await;
+    drop(unanswered);
+
+    let expected = [
+        Event::next_chunk("8"),
+        Event::next_chunk("9"),
+        Event::Status(TaskState::Completed),
+    ];
+    assert_eq!(receiver.accept_until_completed().await, expected);
 }

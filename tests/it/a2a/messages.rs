@@ -15,7 +15,7 @@ use super::common::client::{
 };
 use super::common::codes::{TASK_NOT_FOUND, UNSUPPORTED_OPERATION};
 use super::common::events::{Event, read_to_end};
-use crate::support::with_timeout;
+use crate::support::{wait_until, with_timeout};
 
 #[tokio::test]
 async fn a_message_gives_a_completed_task_with_the_message_in_its_history() {
@@ -269,4 +269,28 @@ async fn a_stream_waits_two_seconds_for_a_plain_reply() {
 
         assert_eq!(transcript.task_id.is_some(), has_task, "{millis}");
     }
+}
+
+#[tokio::test]
+async fn a_caller_who_does_not_wait_finds_a_plain_reply_as_the_artifact() {
+    let server = serve_agents([agents::greeter()]).await;
+    let client = connect(&server, "/a2a/greeter", JSON_RPC_V1).await;
+
+    let options = SendOptions::new().return_immediately();
+    let id = task(client.send_with("hi", options).await).id;
+
+    wait_until(async || client.task(&id).await.unwrap().state() == TaskState::Completed).await;
+    assert_eq!(client.task(&id).await.unwrap().artifacts[0].text(), "hello");
+}
+
+#[tokio::test]
+async fn the_part_that_a_handler_returns_is_the_artifact_of_its_completed_task() {
+    let painter = agents::named("Painter").handler(async |_| Part::bytes([1], "image/png"));
+    let server = serve_agents([painter]).await;
+    let client = connect(&server, "/a2a/painter", JSON_RPC_V1).await;
+
+    let done = task(client.send("hi").await);
+
+    assert_eq!(done.state(), TaskState::Completed);
+    assert_eq!(done.artifacts[0].parts, [Part::bytes([1], "image/png")]);
 }

@@ -4,8 +4,8 @@ use futures_util::TryStreamExt as _;
 use toolnexus::a2a::{Client, SendOptions, StreamEvent};
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{
-    Agent, FnTool, Message, ModelClient, Part, Peer, Server, TaskContext, ToolError, ToolSpec,
-    Toolkit, Value, json,
+    Agent, FnTool, Message, ModelClient, Part, Peer, Server, Skill, TaskContext, ToolError,
+    ToolSpec, Toolkit, Value, json,
 };
 
 use super::common::agents::{self, app_with, serve_agents, token_is_name};
@@ -289,4 +289,76 @@ async fn the_bridge_gives_the_whole_result_if_no_form_of_it_is_accepted() {
         reply.parts,
         [r#"{"total":42}"#.into(), Part::from(json!({ "total": 42 }))]
     );
+}
+
+#[tokio::test]
+async fn a_models_answer_in_json_stays_text_if_the_caller_accepts_text_or_no_json() {
+    for (modes, is_told) in [
+        (["application/json", "text/plain"], false),
+        (["image/png", "audio/wav"], true),
+    ] {
+        let model = ScriptedModel::new().text(r#"{"total":42}"#);
+        let server = serve_model(&model).await;
+        let client = connect(&server, "", JSON_RPC_V1).await;
+
+        let done = task(
+            client
+                .send_with("Sum up", SendOptions::new().accept(modes))
+                .await,
+        );
+
+        assert_eq!(last_prompt(&model) != "Sum up", is_told, "{modes:?}");
+        assert_eq!(
+            done.artifacts[0].parts,
+            [r#"{"total":42}"#.into()],
+            "{modes:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_answer_may_have_a_type_that_the_agent_does_not_declare() {
+    let server = serve_agents([agents::asker().input_modes(["image/png"])]).await;
+    let client = connect(&server, "", JSON_RPC_V1).await;
+    assert_eq!(
+        error_code(client.send("Ann").await),
+        CONTENT_TYPE_NOT_SUPPORTED
+    );
+    let picture = Message::user(Part::bytes([0], "image/png"));
+    let asked = task(client.send(picture).await);
+
+    let next = task(client.send(Message::user("Ann").in_task(asked.id)).await);
+
+    assert_eq!(next.status.text(), "Delete 7?");
+}
+
+#[tokio::test]
+async fn a_reference_to_a_task_with_another_agent_is_not_found() {
+    let server = serve_agents([citer(), agents::echo()]).await;
+    let echo = connect(&server, "/a2a/echo", JSON_RPC_V1).await;
+    let citer = connect(&server, "/a2a/citer", JSON_RPC_V1).await;
+    let earlier = task(echo.send("first").await);
+
+    let sent = citer.send(referring_to(&earlier.id)).await;
+
+    assert_eq!(sent.unwrap().text(), "[]");
+}
+
+#[tokio::test]
+async fn the_skill_that_a_message_names_in_its_own_metadata_is_in_the_models_prompt() {
+    let model = ScriptedModel::new().text("ok").text("ok");
+    let clerk = Agent::new("Clerk").skill(Skill::new("filing", "Files.", "Sort by date."));
+    let server = serve(app_with([clerk]).client(ModelClient::with_provider(model.clone()))).await;
+    let client = connect(&server, "", JSON_RPC_V1).await;
+    let mut with_skill = Message::user("hi");
+    with_skill
+        .metadata
+        .insert("skillId".into(), "filing".into());
+
+    for (message, expected) in [(with_skill, true), (Message::user("hi"), false)] {
+        client.send(message).await.unwrap();
+
+        let request = model.requests().pop().unwrap();
+        assert_eq!(request.system.contains("Sort by date."), expected);
+    }
 }

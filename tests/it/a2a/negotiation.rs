@@ -110,3 +110,16 @@ async fn an_internal_error_is_not_retried_in_another_dialect() {
     assert_has(error, &[&INTERNAL_ERROR.to_string()]);
     assert_eq!(peer.requests().len(), 1);
 }
+
+#[tokio::test]
+async fn an_interface_of_any_version_1_is_tried_in_v1_and_then_in_v03() {
+    for version in ["1.0", "1.7"] {
+        let peer = MockPeer::start(card_with_interface(version), speaks_v03).await;
+        let client = Client::connect(peer.url.as_str()).await.unwrap();
+
+        call_twice(&client).await;
+
+        let expected = ["SendMessage", "message/send", "message/send"];
+        assert_eq!(peer.methods(), expected, "{version}");
+    }
+}

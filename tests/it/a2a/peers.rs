@@ -314,3 +314,22 @@ async fn a_peer_may_ask_a_person_but_not_for_the_callers_model_or_folders() {
         assert_eq!(librarian.methods().last().unwrap(), "tasks/cancel");
     }
 }
+
+#[tokio::test]
+async fn the_answer_to_a_login_that_the_peer_still_waits_for_continues_the_same_task() {
+    let respond = |_: &str, params: &Value| match params["message"]["taskId"] {
+        Value::Null => Ok(task_in_state("auth-required")),
+        _ => Ok(task_in_state("completed")),
+    };
+    let librarian = MockPeer::start(v03_card(), respond).await;
+    let tool = first_tool(librarian.url.as_str()).await;
+    let mut suspension = suspended(tool.execute(say_hi()).await);
+
+    suspension.answer(suspension.request().approve()).unwrap();
+
+    assert_eq!(
+        with_timeout(resume(&tool, suspension)).await.text(),
+        "found"
+    );
+    assert_eq!(librarian.in_messages("taskId"), [Value::Null, json!("T")]);
+}

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use axum::Router;
 use axum::http::StatusCode;
+use axum::response::Redirect;
+use axum::routing::post;
 use toolnexus::a2a::{Client, Error, SendOptions, Task, TaskState, Webhook};
 use toolnexus::{Agent, App, Message, Server, SqlStore, json};
 
@@ -16,7 +19,7 @@ use super::common::client::{
 use super::common::codes::{PUSH_NOT_SUPPORTED, TASK_NOT_FOUND};
 use super::common::events::{Event, read_to_end};
 use super::common::receiver::Receiver;
-use crate::support::{assert_has, builder, http, serve, wait_until};
+use crate::support::{assert_has, builder, http, serve, spawn, wait_until};
 
 /// Serves agents that may push to loopback, and that retry a failed delivery twice with no wait.
 async fn serve_with_push(agents: impl IntoIterator<Item = Agent>) -> Server {
@@ -405,4 +408,21 @@ async fn a_url_that_was_allowed_when_it_was_registered_is_checked_again_at_each_
 
     wait_until(async || counter(&server, "toolnexus_webhook_events_failed_total").await > 0).await;
     assert!(receiver.is_empty());
+}
+
+#[tokio::test]
+async fn a_delivery_follows_no_redirect() {
+    let server = serve_with_push([agents::echo()]).await;
+    let client = connect(&server, "/a2a/echo", JSON_RPC_V1).await;
+    let router = Router::new()
+        .route("/hook", post(async || Redirect::temporary("/elsewhere")))
+        .route("/elsewhere", post(async || StatusCode::OK));
+    let webhook = Webhook::new(format!("{}/hook", spawn(router).await));
+
+    send_hi_with_webhook(&client, webhook).await;
+
+    let failed = async || counter(&server, "toolnexus_webhook_events_failed_total").await;
+    let delivered = async || counter(&server, "toolnexus_webhook_events_delivered_total").await;
+    wait_until(async || failed().await + delivered().await > 0).await;
+    assert_eq!(delivered().await, 0);
 }

@@ -1,5 +1,7 @@
 //! Many agents, tenants and callers on one listener.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use toolnexus::a2a::{AgentResolver, Client, Dialect, Error, ListOptions, Route};
 use toolnexus::{
     Agent, App, Caller, Message, Peer, Server, TaskContext, ToolError, Value, async_trait, json,
@@ -291,4 +293,74 @@ async fn a_route_that_is_a_closure_serves_its_agents_but_lists_none() {
 
     assert_eq!(route.unwrap()["org"], "acme");
     assert!(listings.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_fixed_agent_or_a_served_peer_matches_before_a_tenant_and_a_route() {
+    let far = agents::serve_agents([agents::echo()]).await;
+    let profile = profile_with([
+        route_reporter("Desk"),
+        route_reporter("Inner").path("desk/inner"),
+    ])
+    .route("{org}/{key}", async |_: Route| Some(route_reporter("Bot")));
+    let builder = builder().peer(Peer::new(far.url()).serve_at("desk/far"));
+    let server = serve(App::new(builder).a2a(profile)).await;
+
+    for (path, expected) in [
+        ("desk/inner", "Inner"),
+        ("desk/far", "Echo"),
+        ("desk/acme", "Desk"),
+        ("other/acme", "Bot"),
+    ] {
+        let (_, card) = reply(http().get(format!("{}/a2a/{path}", server.url()))).await;
+
+        assert_eq!(card["name"], expected, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn the_path_of_a_routes_agent_may_end_with_a_tenant() {
+    let server = serve_routes().await;
+    for protocol in ALL_PROTOCOLS {
+        let peer = peer(&server, "/a2a/ann/bot/acme", protocol);
+
+        let route = reported_route("ann", peer).await.unwrap();
+
+        let expected = json!({ "caller": "ann", "tenant": "acme", "org": "ann" });
+        assert_eq!(route, expected, "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_route_makes_its_agent_anew_for_each_request() {
+    let count = AtomicU32::new(1);
+    let numbered = move |_: Route| {
+        let name = format!("Bot {}", count.fetch_add(1, Ordering::Relaxed));
+        std::future::ready(Some(route_reporter(&name)))
+    };
+    let server =
+        serve(App::new(builder()).a2a(profile_with([]).route("{org}/bot", numbered))).await;
+
+    for expected in ["Bot 1", "Bot 2"] {
+        let (_, card) = reply(http().get(format!("{}/a2a/acme/bot", server.url()))).await;
+
+        assert_eq!(card["name"], expected);
+    }
+}
+
+#[tokio::test]
+async fn a_listed_agent_has_its_name_its_description_and_its_addresses() {
+    let server = agents::serve_agents([agents::echo().description("Repeats.")]).await;
+
+    let (_, list) = reply(http().get(format!("{}/a2a", server.url()))).await;
+
+    let url = format!("{}/a2a/echo", server.url());
+    let expected = json!({
+        "name": "Echo",
+        "description": "Repeats.",
+        "path": "/a2a/echo",
+        "url": url,
+        "card": format!("{url}/.well-known/agent-card.json"),
+    });
+    assert_eq!(list["agents"], json!([expected]));
 }

@@ -1,7 +1,9 @@
 //! Streaming a task's events, and subscribing to a task that is already running.
 
+use futures_util::TryStreamExt as _;
 use futures_util::future::join_all;
-use toolnexus::a2a::TaskState;
+use toolnexus::TaskContext;
+use toolnexus::a2a::{StreamEvent, TaskState};
 
 use super::common::agents::{self, Worker, serve_agents, start_paused_task};
 use super::common::client::{JSON_RPC_V1, STANDARD_PROTOCOLS, connect, error_code, task};
@@ -86,4 +88,26 @@ async fn all_subscribers_see_the_same_events_even_if_one_leaves() {
     for (subscriber, transcript) in transcripts.iter().enumerate() {
         assert_eq!(transcript, first, "subscriber {subscriber}");
     }
+}
+
+#[tokio::test]
+async fn a_stream_stays_open_while_its_task_waits_for_a_signal() {
+    let listener = agents::named("Listener")
+        .handler(async |task: TaskContext| task.signal::<String>("go").await);
+    let server = serve_agents([listener]).await;
+    let client = connect(&server, "/a2a/listener", JSON_RPC_V1).await;
+    let mut stream = client.stream("hi").await.unwrap();
+    let id = loop {
+        let event = with_timeout(stream.try_next()).await.unwrap();
+        if let StreamEvent::StatusUpdate(update) = event.expect("an event")
+            && update.status.text().contains("waiting for the signal")
+        {
+            break update.task_id;
+        }
+    };
+
+    server.service().signal(&id, "go", "gone").await.unwrap();
+
+    let rest = with_timeout(read_to_end(stream)).await.events;
+    assert_eq!(rest.last(), Some(&Event::Status(TaskState::Completed)));
 }

@@ -288,3 +288,51 @@ async fn rest_errors_have_their_status_and_reason() {
     let unknown_verb = echo.rest_post("tasks/x:explode");
     assert_rest_error(unknown_verb, 404, "METHOD_NOT_FOUND").await;
 }
+
+#[tokio::test]
+async fn a_body_labelled_as_a_form_is_read_as_json_and_one_labelled_as_text_gets_415() {
+    let echo = EchoServer::start().await;
+    let call =
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "message/send", "params": v03_message() });
+
+    for (content_type, expected) in [
+        ("application/x-www-form-urlencoded", 200),
+        ("text/plain", 415),
+    ] {
+        for request in [
+            echo.rest_post("message:send")
+                .body(v1_message().to_string()),
+            http().post(&echo.agent_url).body(call.to_string()),
+        ] {
+            let (status, body) = reply(request.header("content-type", content_type)).await;
+
+            assert_eq!(status, expected, "{content_type}: {body}");
+            assert_eq!(body.to_string().contains("echo: hi"), expected == 200);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_query_of_a_list_of_tasks_takes_each_of_its_parameters() {
+    let echo = EchoServer::start().await;
+    reply(echo.rest_post("message:send").json(&v1_message())).await;
+
+    for (query, member, expected) in [
+        ("", "/tasks/0/history/0", true),
+        ("historyLength=0", "/tasks/0/history/0", false),
+        ("", "/tasks/0/artifacts/0", false),
+        ("includeArtifacts=true", "/tasks/0/artifacts/0", true),
+        ("contextId=other", "/tasks/0", false),
+        ("status=TASK_STATE_FAILED", "/tasks/0", false),
+        (
+            "statusTimestampAfter=2200-01-01T00:00:00Z",
+            "/tasks/0",
+            false,
+        ),
+    ] {
+        let (status, page) = reply(echo.rest_get(&format!("tasks?{query}"))).await;
+
+        assert_eq!(status, 200, "{query}: {page}");
+        assert_eq!(page.pointer(member).is_some(), expected, "{query}: {page}");
+    }
+}

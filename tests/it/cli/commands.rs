@@ -381,3 +381,14 @@ async fn chat_without_a_model_says_how_to_configure_one() {
 
     assert_has(ended.stderr, &["no model is configured", "--base-url"]);
 }
+
+#[tokio::test]
+async fn the_command_call_prints_a_question_to_stderr_and_only_the_result_to_stdout() {
+    let folder = tempfile::tempdir().unwrap();
+    let arguments = ["call", "delete", "--args", r#"{"id":"7"}"#];
+
+    let ended = run(&mut program(folder.path(), &arguments), "y\n").await;
+
+    assert_has(ended.stderr, &["Delete 7?"]);
+    assert_eq!(ended.stdout, "deleted 7\n");
+}

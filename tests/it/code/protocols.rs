@@ -206,3 +206,21 @@ async fn the_metrics_count_each_call_of_a_script_under_its_own_tool() {
     let line = r#"toolnexus_tool_calls_total{outcome="done",source="native",tool="whoami"} 2"#;
     assert_has(response.unwrap().text().await.unwrap(), &[line]);
 }
+
+#[tokio::test]
+async fn a_script_on_the_bridge_has_no_budget() {
+    let app = App::new(Shop::default().builder())
+        .mcp(McpProfile::new().code_mode())
+        .a2a(A2aProfile::new())
+        .task_budget(Budget::new().tool_calls(0))
+        .daily_budget(Budget::new().tool_calls(0));
+    let server = serve(app).await;
+    let bridge = format!("{}/a2a/tools", server.url());
+    let bridge = a2a::Client::connect(bridge).await.unwrap();
+    let arguments = script("await tools.whoami(); return 'done'");
+    let message = Message::user(json!({ "tool": "run_code", "arguments": arguments }));
+
+    let sent = bridge.send(message).await.unwrap();
+
+    assert_eq!(sent.text(), "done");
+}

@@ -1,6 +1,6 @@
 //! What goes into a script from its tools, and what comes out of it.
 
-use toolnexus::{ErrorKind, Outcome, json};
+use toolnexus::{Content, ErrorKind, FnTool, Outcome, Output, ToolSpec, json};
 
 use super::shop::toolkit;
 use super::{error, result, run};
@@ -141,4 +141,31 @@ async fn an_image_reaches_a_script_only_as_a_placeholder() {
 
     assert_has(&returned, &["a dot", "image/png"]);
     assert!(!returned.contains("cG5n"), "{returned}");
+}
+
+/// Returns what a script gets from a tool whose result is `content`.
+async fn seen_by_a_script(content: Content) -> String {
+    let fetch = FnTool::new(ToolSpec::new("fetch", ""), move |_, _| {
+        std::future::ready(Ok(Output::from(content.clone())))
+    });
+    let toolkit = toolkit().await;
+    toolkit.register(fetch).unwrap();
+    result(&toolkit, "return tools.fetch()").await
+}
+
+#[tokio::test]
+async fn a_binary_file_reaches_a_script_only_as_a_placeholder() {
+    let file = Content::file("file:///receipt.pdf", "%PDF", "application/pdf");
+
+    assert_eq!(
+        seen_by_a_script(file).await,
+        "[resource: file:///receipt.pdf]"
+    );
+}
+
+#[tokio::test]
+async fn a_text_file_reaches_a_script_as_its_text() {
+    let file = Content::text_file("file:///list.txt", "milk", "text/plain");
+
+    assert_eq!(seen_by_a_script(file).await, "milk");
 }

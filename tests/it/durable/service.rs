@@ -7,10 +7,10 @@ use toolnexus::{
     TaskContext, TaskError, ToolError, json, testing,
 };
 
-use super::simulation::expect_completed;
+use super::simulation::{advance, expect_completed, start_flow};
 use super::world::World;
 use crate::a2a::task;
-use crate::support::{serve, tokens, wait_until};
+use crate::support::{MINUTE, serve, tokens, wait_until};
 
 async fn connect_as_ann(server: &Server, agent: &str) -> Client {
     let peer = Peer::new(format!("{}/a2a/{agent}", server.url()))
@@ -195,4 +195,51 @@ async fn a_task_that_a_signal_has_woken_takes_one_answer_that_names_its_open_que
     let ended = wait_for_end(&server, &asked.id).await;
     assert_eq!(expect_completed(&ended), "bob");
     assert_eq!(world.count("remind"), 1);
+}
+
+#[tokio::test]
+async fn a_bare_answer_is_refused_while_a_timer_has_woken_its_task() {
+    let world = World::default();
+    let release = CancellationToken::new();
+    let release_in_app = release.clone();
+    let app =
+        world.flow_app(move |world, cx| ask_and_remind_later(world, cx, release_in_app.clone()));
+    let (mut simulation, asked) = start_flow(app).await;
+    let bridge = testing::a2a_client(simulation.service(), "/a2a/tools")
+        .await
+        .unwrap();
+    let bare_yes = || Message::user("yes").in_task(&asked.id);
+
+    let answer_while_woken = async {
+        wait_until(async || world.count("remind") == 1).await;
+        let sent = bridge.send(bare_yes()).await;
+        release.cancel();
+        sent
+    };
+    let (_, while_woken) = tokio::join!(
+        advance(&mut simulation, 2 * MINUTE, &asked),
+        answer_while_woken
+    );
+
+    assert!(while_woken.is_err(), "plain text names no question");
+    expect_completed(&task(bridge.send(bare_yes()).await));
+}
+
+/// As [`ask_and_remind`], but a timer starts the reminder.
+async fn ask_and_remind_later(
+    world: World,
+    cx: Context,
+    release: CancellationToken,
+) -> Result<String, ToolError> {
+    let remind = async {
+        cx.sleep(MINUTE).await?;
+        let slow = async |_| {
+            world.act("remind").await?;
+            release.cancelled().await;
+            Ok::<_, ToolError>(())
+        };
+        cx.step("remind", slow).await
+    };
+    let (approved, ()) = tokio::try_join!(cx.approval("Go on?"), remind)?;
+    Ok(approved.by().to_owned())
 }

@@ -185,3 +185,17 @@ async fn the_recording_of_a_failed_connection_has_no_address() {
         "{text}"
     );
 }
+
+#[tokio::test]
+async fn a_run_that_was_recorded_as_a_stream_is_replayed_only_as_one() {
+    let (_folder, path) = new_path();
+    record(&path).await;
+    let client = Client::with_provider(offline(&Cassette::replay(&path).unwrap()));
+
+    let replayed = client.run("Add 1 and 2.", &toolkit().await).await;
+
+    assert_has(
+        replayed.unwrap_err(),
+        &["stream: recorded true, sent nothing"],
+    );
+}

@@ -294,3 +294,18 @@ async fn an_error_about_another_kind_of_session_does_not_repeat_the_call() {
     assert_has(error, &["browser session 7"]);
     assert_eq!(server.received("tools/call").len(), 1);
 }
+
+#[tokio::test]
+async fn a_call_whose_headers_are_always_refused_is_sent_only_twice() {
+    let script = Script::new(MODERN).work(|call| {
+        let error = call.error(json!({ "code": -32020, "message": "header mismatch" }));
+        (StatusCode::BAD_REQUEST, error).into_response()
+    });
+    let server = script.start().await;
+    let toolkit = host(server.up()).await;
+
+    let outcome = toolkit.execute("up_work", json!({})).await;
+
+    assert_has(outcome.text(), &["header mismatch"]);
+    assert_eq!(server.received("tools/call").len(), 2);
+}

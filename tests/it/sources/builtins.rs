@@ -163,3 +163,14 @@ async fn tools_that_the_code_turned_on_are_published() {
 
     assert_eq!(tools.len(), 10);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_flag_serve_builtins_gives_a_caller_a_shell() {
+    let folder = folder_with_builtins_in_its_config();
+    let (_child, url, _log) = listening(&mut program(folder.path(), &["--serve-builtins"])).await;
+
+    let result = mcp::call(&url, "bash", json!({ "command": "echo $((6 * 7))" })).await;
+
+    assert_eq!(mcp::text_of(&result), "42\n");
+}

@@ -273,3 +273,15 @@ async fn json_comes_before_a_form_then_the_first_of_text_and_binary_and_then_mul
         assert_eq!(request["headers"]["content-type"], chosen);
     }
 }
+
+#[tokio::test]
+async fn a_file_in_either_the_json_or_the_form_makes_the_body_multipart() {
+    let with_file = json!({ "schema": { "properties": { "f": binary() } } });
+    for other in ["application/json", FORM] {
+        let content = json!({ other: with_file, MULTIPART: with_file });
+
+        let request = send(content, json!({ "f": "YQ==" })).await;
+
+        assert_has(&request["headers"]["content-type"], &[MULTIPART]);
+    }
+}

@@ -293,3 +293,39 @@ async fn the_values_of_a_store_in_memory_take_a_further_eighth_of_stored_bytes()
 
     assert_eq!(kept, 20);
 }
+
+#[tokio::test]
+async fn past_stored_items_the_oldest_conversation_is_evicted() {
+    let mut limits = Limits::default();
+    limits.stored_items = 2;
+    let store = MemoryConversations::new(&limits);
+    let scope = Scope::new(&Caller::default(), None, "agent");
+
+    for id in ["a", "b", "c"] {
+        store
+            .save(&scope, id, &[Message::user("hi")])
+            .await
+            .unwrap();
+    }
+
+    assert_eq!(store.load(&scope, "a").await.unwrap().len(), 0);
+    assert_eq!(store.load(&scope, "b").await.unwrap().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_conversation_stays_in_memory_for_retention_ms() {
+    let mut limits = Limits::default();
+    limits.retention_ms = 60_000;
+    let store = MemoryConversations::new(&limits);
+    let scope = Scope::new(&Caller::default(), None, "agent");
+    store
+        .save(&scope, "a", &[Message::user("hi")])
+        .await
+        .unwrap();
+
+    for (seconds, kept) in [(59, 1), (61, 0)] {
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+
+        assert_eq!(store.load(&scope, "a").await.unwrap().len(), kept);
+    }
+}

@@ -344,3 +344,26 @@ async fn nothing_stays_counted_once_the_work_has_ended() {
     anyone.wait_for("tools", &started, "COMPLETED").await;
     wait_until(async || in_flight().await == 0).await;
 }
+
+/// Each of the two calls counts as 10 MiB.
+#[tokio::test]
+async fn a_line_on_stdio_that_does_not_fit_at_the_moment_gets_an_error_and_does_not_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let limits = json!({ "inFlightBytes": 16 * MIB, "shutdownGraceMs": 200 });
+    let config = json!({ "toolnexus": { "limits": limits } });
+    let mut command = capped_command(folder.path(), &config, &[]);
+    let [first, second] = [(1, "stuck"), (2, "refused")].map(|(id, job)| {
+        let arguments = json!({ "data": "x".repeat(5 * MIB / 2), "job": job });
+        let params = json!({ "name": "weigh", "arguments": arguments });
+        json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params })
+    });
+
+    let command = command.args(["--stdio", "--config", "mcp.json"]);
+    let ended = run(command, &format!("{first}\n{second}\n")).await;
+
+    let refusal: Value = ended.stdout.lines().next().unwrap().parse().unwrap();
+    assert_eq!(refusal["id"], 2);
+    assert_has(&refusal["error"]["message"], &["inFlightBytes"]);
+    let ledger = std::fs::read_to_string(folder.path().join("ledger"));
+    assert!(!ledger.unwrap_or_default().contains("refused"));
+}

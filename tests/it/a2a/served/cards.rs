@@ -251,3 +251,46 @@ async fn a_served_peer_with_a_tenant_matches_before_a_route() {
     assert_eq!(get(&server, "/a2a/far/acme").await.1["name"], "Echo");
     assert_eq!(get(&server, "/a2a/near/acme").await.1["name"], "Greeter");
 }
+
+#[tokio::test]
+async fn a_skill_that_the_filter_leaves_out_is_refused_in_the_metadata_of_the_message_too() {
+    let card = json!({ "url": "/rpc", "skills": [{ "id": "read" }, { "id": "burn" }] });
+    let peer = MockPeer::start(card, speaks_hybrid).await;
+    let (_server, client) = gateway(Peer::new(&peer.url).skills(Filter::only(["read"]))).await;
+    let asking_for = |skill: &str| {
+        let mut message = Message::user("Burn it.");
+        message.metadata.insert("skillId".into(), skill.into());
+        message
+    };
+
+    assert_eq!(
+        error_code(client.send(asking_for("burn")).await),
+        INVALID_PARAMS
+    );
+    assert_eq!(
+        client.send(asking_for("read")).await.unwrap().text(),
+        "found"
+    );
+}
+
+#[tokio::test]
+async fn the_card_lists_the_peers_extensions() {
+    let far = serve_agents([agents::echo().extension(Extension::optional("urn:theirs"))]).await;
+
+    let (_server, client) = gateway(far.url()).await;
+
+    let extensions = &client.card().as_json()["capabilities"]["extensions"];
+    assert_eq!(extensions[0]["uri"], "urn:theirs");
+}
+
+#[tokio::test]
+async fn a_peer_whose_card_is_unread_refuses_messages_but_lists_its_tasks() {
+    let host = CardHost::expiring(Value::Null).await;
+    let server = serve(gateway_app(host.url.as_str())).await;
+    let send = http().post(format!("{}{PATH}/message:send", server.url()));
+
+    let (status, _) = reply(send.json(&json!({ "message": Message::user("hi") }))).await;
+
+    assert_eq!(status, 503);
+    assert_eq!(get(&server, &format!("{PATH}/tasks")).await.0, 200);
+}

@@ -9,15 +9,17 @@ use axum::{Json, Router};
 use tokio::process::Child;
 use tokio::sync::Semaphore;
 use toolnexus::a2a::{Client, ListOptions, SendOptions, TaskState};
-use toolnexus::{Message, Peer, Server, TaskContext, Value, json};
+use toolnexus::{Message, Peer, Server, TaskContext, Value, json, testing};
 
-use super::{PATH, gateway, wait_for_state};
+use super::{PATH, gateway, gateway_app, wait_for_state};
 use crate::a2a::common::agents::{self, Worker, serve_agents, start_paused_task};
 use crate::a2a::common::card_host::WELL_KNOWN;
 use crate::a2a::common::client::task;
 use crate::a2a::common::events::outline;
 use crate::a2a::common::mock_peer::{Changing, peer_with_task, task_in_state, task_saying};
-use crate::support::{assert_has, listening, program, spawn, wait_until, write};
+use crate::support::{
+    MINUTE, assert_has, listening, program, skip_time, spawn, wait_until, with_timeout, write,
+};
 
 /// A gateway in a process of its own, with its tasks in SQLite.
 struct Process {
@@ -253,4 +255,25 @@ async fn a_tool_call_that_a_crash_cuts_off_neither_joins_nor_cancels_the_peers_t
 
     wait_for_state(&process.bridge, &id, TaskState::Failed).await;
     assert_eq!(states_at_peer().await, [TaskState::Working]);
+}
+
+#[tokio::test]
+async fn a_message_that_the_peer_does_not_answer_within_its_timeout_fails_the_task() {
+    let arrivals = Arc::new(Semaphore::new(0));
+    let counter = arrivals.clone();
+    let never_answers = async move || {
+        counter.add_permits(1);
+        std::future::pending::<()>().await;
+    };
+    let peer = Peer::new(serve_streaming_peer(post(never_answers)).await);
+    let service = gateway_app(peer.timeout(MINUTE)).build().await.unwrap();
+    let client = testing::a2a_client(&service, PATH).await.unwrap();
+    let options = SendOptions::new().return_immediately();
+    let id = task(client.send_with("hi", options).await).id;
+    with_timeout(arrivals.acquire()).await.unwrap().forget();
+
+    skip_time(2 * MINUTE).await;
+
+    let failed = wait_for_state(&client, &id, TaskState::Failed).await;
+    assert_has(failed.status.text(), &["the agent `far` failed"]);
 }

@@ -12,7 +12,10 @@ use toolnexus::{Value, json};
 
 use super::{Recorder, Request, run_with, with};
 use crate::manual::reference::private_key_in_pem;
-use crate::support::{assert_has, program, with_timeout, write};
+use crate::mcp::{modern, result, text_of};
+use crate::support::{
+    assert_has, builder, http, mcp_and_a2a, program, serve, tokens, with_timeout, write,
+};
 
 /// Responds as an MCP server that wants a token, and as its issuer, which gives none.
 fn refuse_everyone(request: &Request) -> Response {
@@ -165,4 +168,24 @@ async fn there_is_no_login_while_oauth_is_not_enabled() {
     let query = login_query(json!({ "clientId": "me", "enabled": false })).await;
 
     assert_eq!(query, None);
+}
+
+#[tokio::test]
+async fn a_browser_that_returns_from_a_login_which_has_failed_gets_400() {
+    let server = Recorder::start(refuse_everyone).await;
+    let mut config = config(&server, &json!({ "clientId": "me" }));
+    config["mcpServers"]["up"]["perCaller"] = true.into();
+    let gateway = serve(mcp_and_a2a(builder().config(config)).authenticate(tokens())).await;
+    let login = modern(gateway.url(), "tools/call", json!({ "name": "up_login" }));
+    let instructions = result(login.bearer_auth("ann-token")).await;
+    let link = text_of(&instructions).lines().last().unwrap();
+    let link = url::Url::parse(link).expect(link);
+    let query: HashMap<_, _> = link.query_pairs().into_owned().collect();
+
+    let callback = format!("{}/toolnexus/login", gateway.url());
+    let refusal = format!("{callback}?error=access_denied&state={}", query["state"]);
+    let page = http().get(refusal).send().await.unwrap();
+
+    assert_eq!(page.status(), 400);
+    assert_has(page.text().await.unwrap(), &["did not work"]);
 }

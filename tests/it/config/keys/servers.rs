@@ -5,7 +5,10 @@ use toolnexus::{Context, Toolkit, Value, json};
 
 use super::{Recorder, run_with, toolkit_of, with};
 use crate::config::check_json;
-use crate::support::{MOCK, assert_has, names, program, run, suspended, with_timeout, write};
+use crate::support::{
+    MOCK, assert_has, builder, mcp_and_a2a, names, program, run, serve, suspended, with_timeout,
+    write,
+};
 
 /// A config whose one server is the mock, with `more` in its entry.
 fn with_mock(more: &Value) -> Value {
@@ -198,5 +201,75 @@ async fn a_pattern_that_may_be_meant_for_a_server_which_is_down_gets_no_warning(
         let report = run_with(&config, &["check"]).await.stdout;
 
         assert_eq!(report.contains("`up_missing`"), has_warning, "{report}");
+    }
+}
+
+#[tokio::test]
+async fn the_type_decides_in_each_spelling_which_transport_is_tried_first() {
+    for (entry, first) in [
+        (json!({}), "POST /"),
+        (json!({ "type": "http" }), "POST /"),
+        (json!({ "type": "sse" }), "GET /"),
+        (json!({ "transport": "sse" }), "GET /"),
+        (json!({ "transportType": "sse" }), "GET /"),
+    ] {
+        let server = Recorder::start(|_| StatusCode::BAD_REQUEST).await;
+        let up = with(json!({ "url": server.url }), &entry);
+
+        run_with(&json!({ "mcpServers": { "up": up } }), &["check"]).await;
+
+        assert_eq!(server.first("").line, first, "{entry}");
+    }
+}
+
+#[tokio::test]
+async fn a_url_with_no_type_reaches_a_server_that_has_only_sse() {
+    let server = serve(mcp_and_a2a(builder())).await;
+    let up = json!({ "url": format!("{}/mcp/sse", server.url()) });
+    let toolkit = toolkit_of(json!({ "mcpServers": { "up": up } })).await;
+
+    let sum = toolkit.execute("up_add", json!({ "a": 2, "b": 3 })).await;
+
+    assert_eq!(sum.text(), "5");
+}
+
+#[tokio::test]
+async fn env_wins_over_an_inherited_variable_also_within_the_command_of_zed() {
+    let env = json!({ "VALUE": "set" });
+    for (entry, expected) in [
+        (json!({}), "inherited"),
+        (json!({ "env": env }), "set"),
+        (json!({ "command": { "path": MOCK, "env": env } }), "set"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path(), "mcp.json", with_mock(&entry).to_string());
+        let mut command = program(folder.path(), &["call", "up_env"]);
+
+        let seen = run(command.env("VALUE", "inherited"), "").await.json();
+
+        assert_eq!(seen["value"], expected, "{entry}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_server_gets_a_sandbox_from_its_own_rules_or_from_the_top_level_switch() {
+    let rules = json!({ "sandbox": { "filesystem": { "denyRead": ["private"] } } });
+    let switch = json!({ "sandboxEnabled": true });
+    for (config, has_sandbox) in [
+        (with(with_mock(&json!({})), &rules), false),
+        (with_mock(&rules), true),
+        (with(with_mock(&json!({})), &switch), true),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path(), "mcp.json", config.to_string());
+        let mut command = program(folder.path(), &["call", "up_pid"]);
+
+        // This `PATH` has no bubblewrap, so a server with a sandbox cannot start.
+        let ended = run(command.env("PATH", folder.path()), "").await;
+
+        let is_refused = ended.stdout.contains("its sandbox cannot be enforced");
+        assert_eq!(is_refused, has_sandbox, "{config}: {}", ended.stdout);
+        assert_eq!(ended.status, i32::from(has_sandbox), "{config}");
     }
 }

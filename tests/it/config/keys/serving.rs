@@ -1,16 +1,19 @@
 //! The keys that describe the program's own server, and say who may use it.
 
+use axum::Json;
 use axum::http::StatusCode;
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use fixtures::store::CustomStore;
-use toolnexus::{App, Server, Value, json};
+use ring::signature::{Ed25519KeyPair, KeyPair as _};
+use toolnexus::{App, Caller, Denied, Message, Server, Value, json};
 
-use super::{Recorder, run_with};
+use super::{Recorder, run_with, with};
 use crate::config::check_json;
 use crate::mcp::{everything, initialize, legacy, result};
 use crate::support::{
-    assert_has, builder, http, listening, mcp_and_a2a, program, reply, serve, tokens, write,
+    assert_has, builder, http, listening, mcp_and_a2a, program, reply, serve, tokens, wait_until,
+    write,
 };
 
 async fn serve_with(config: Value) -> Server {
@@ -254,4 +257,129 @@ async fn the_console_is_on_by_default_only_under_serve() {
 
     assert_eq!(reply(http().get(format!("{url}/console"))).await.0, 200);
     assert_eq!(get(&of_builder, "/console").await.0, 404);
+}
+
+/// Lets in everyone with a token. The token `a+b` is its caller's name, and has two scopes.
+fn by_scopes(token: Option<&str>) -> Result<Caller, Denied> {
+    let token = token.ok_or_else(|| Denied::new("send a token"))?;
+    Ok(Caller::named(token).with_claim("scope", token.replace('+', " ")))
+}
+
+async fn serve_by_scopes(settings: Value) -> Server {
+    let toolkit = builder().config(json!({ "toolnexus": settings }));
+    serve(mcp_and_a2a(toolkit).authenticate(by_scopes)).await
+}
+
+async fn get_with_token(server: &Server, path: &str, token: &str) -> (u16, Value) {
+    let request = http().get(format!("{}{path}", server.url()));
+    reply(request.bearer_auth(token)).await
+}
+
+#[tokio::test]
+async fn an_operator_by_scopes_needs_all_of_them() {
+    let server = serve_by_scopes(json!({
+        "access": [{ "callers": ["*"], "tools": ["*"] }],
+        "operators": { "scopes": ["read", "admin"] },
+    }))
+    .await;
+
+    for (token, expected) in [("admin+read", 200), ("admin", 403), ("read", 403)] {
+        let (status, _) = get_with_token(&server, "/metrics", token).await;
+
+        assert_eq!(status, expected, "{token}");
+    }
+}
+
+#[tokio::test]
+async fn an_approver_by_scopes_needs_all_of_them() {
+    let rule = json!({ "tools": ["whoami"], "by": { "scopes": ["read", "admin"] } });
+    let server = serve_by_scopes(json!({ "approval": { "rules": [rule] } })).await;
+    let is_listed_to = async |token: &str| {
+        let (_, page) = get_with_token(&server, "/approvals", token).await;
+        page["approvals"][0].is_object()
+    };
+
+    let body = json!({ "message": Message::user(json!({ "tool": "whoami" })) });
+    let send = http().post(format!("{}/a2a/tools/message:send", server.url()));
+    reply(send.bearer_auth("none").json(&body)).await;
+
+    wait_until(async || is_listed_to("admin+read").await).await;
+    assert!(!is_listed_to("admin").await && !is_listed_to("read").await);
+}
+
+#[tokio::test]
+async fn a_rule_is_for_those_of_its_callers_who_have_one_of_its_roles() {
+    let tokens =
+        json!({ "ann": "ann-token", "al": "al-token", "amy": "amy-token", "bob": "bob-token" });
+    let roles = json!({ "cook": ["ann", "b*"], "waiter": ["*l"] });
+    let server = serve_with(json!({ "toolnexus": {
+        "auth": { "tokens": tokens, "roles": roles },
+        "access": [{ "callers": ["a*"], "roles": ["cook", "waiter"], "tools": ["whoami"] }],
+    }}))
+    .await;
+
+    for (name, is_allowed) in [("ann", true), ("al", true), ("amy", false), ("bob", false)] {
+        let call = legacy(server.url(), "tools/call", json!({ "name": "whoami" }));
+        let (_, body) = reply(call.bearer_auth(format!("{name}-token"))).await;
+
+        assert_eq!(body["result"].is_object(), is_allowed, "{name}: {body}");
+    }
+}
+
+#[tokio::test]
+async fn roles_are_read_from_each_claim_of_a_list() {
+    let key = Ed25519KeyPair::from_seed_unchecked(&[7; 32]).unwrap();
+    let public_key = BASE64_URL_SAFE_NO_PAD.encode(key.public_key());
+    let jwk = json!({ "kty": "OKP", "crv": "Ed25519", "kid": "k", "x": public_key });
+    let issuer = Recorder::start(move |_| Json(json!({ "keys": [jwk] }))).await;
+    let jwt = json!({
+        "issuer": issuer.url,
+        "audience": "us",
+        "jwksUrl": format!("{}/keys", issuer.url),
+        "rolesClaim": ["roles", "groups"],
+    });
+    let server = serve_with(json!({ "toolnexus": {
+        "auth": { "jwt": jwt },
+        "access": [{ "callers": ["*"], "tools": ["*"] }],
+        "operators": { "roles": ["ops"] },
+    }}))
+    .await;
+    let claims = json!({ "iss": issuer.url, "aud": "us", "sub": "ann", "exp": 4_000_000_000_u64 });
+
+    for (claim, expected) in [("roles", 200), ("groups", 200), ("teams", 403)] {
+        let header = json!({ "alg": "EdDSA", "kid": "k" });
+        let parts = [header, with(claims.clone(), &json!({ claim: ["ops"] }))];
+        let parts = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
+        let message = parts.join(".");
+        let signature = BASE64_URL_SAFE_NO_PAD.encode(key.sign(message.as_bytes()));
+        let token = format!("{message}.{signature}");
+
+        let (status, _) = get_with_token(&server, "/metrics", &token).await;
+
+        assert_eq!(status, expected, "{claim}");
+    }
+}
+
+#[tokio::test]
+async fn an_endpoint_has_only_the_resources_and_the_prompts_that_match_its_patterns() {
+    let endpoints = json!({
+        "docs": { "tools": ["add"], "resources": ["map://o*"], "prompts": ["rev*"] },
+        "other": { "tools": ["add"], "prompts": ["summary"] },
+    });
+    let server = serve_with(json!({ "toolnexus": { "endpoints": endpoints } })).await;
+
+    // The whole server has two resources and one prompt.
+    for (endpoint, list, expected) in [
+        ("docs", "resources", 1),
+        ("docs", "prompts", 1),
+        ("other", "resources", 0),
+        ("other", "prompts", 0),
+    ] {
+        let request = json!({ "jsonrpc": "2.0", "id": 1, "method": format!("{list}/list") });
+        let post = http().post(format!("{}/mcp/{endpoint}", server.url()));
+        let (_, body) = reply(post.json(&request)).await;
+
+        let count = body["result"][list].as_array().map_or(0, Vec::len);
+        assert_eq!(count, expected, "{endpoint}: {body}");
+    }
 }

@@ -5,12 +5,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fixtures::agents::Echo;
-use toolnexus::{Context, Limits, Message, ToolError, json, tool};
+use tokio::time::Instant;
+use toolnexus::a2a::SendOptions;
+use toolnexus::testing::a2a_client;
+use toolnexus::{
+    A2aProfile, Agent, App, Context, Limits, Message, TaskContext, ToolError, json, tool,
+};
 
 use super::assert_same;
 use super::page::Page;
 use crate::mcp::{initialize, legacy};
-use crate::support::{assert_has, builder, http, mcp_and_a2a, reply, serve, skip_time, spawn};
+use crate::support::{
+    MOCK, assert_has, builder, http, mcp_and_a2a, reply, serve, skip_time, spawn, write,
+};
 
 /// Reads a default such as `24 MiB`, `30 s` or `1,024`, in bytes, milliseconds or items.
 fn quantity(text: &str) -> u64 {
@@ -132,4 +139,102 @@ async fn inside_another_app_the_open_requests_count_against_connections() {
 
     let statuses: Vec<_> = responses.iter().map(|it| it.status().as_u16()).collect();
     assert_eq!(statuses, [200, 200, 200, 200, 200, 200, 200, 429]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn start_up_waits_for_a_slow_server_for_startup_wait_ms() {
+    let config = json!({
+        "mcpServers": { "slow": { "command": [MOCK, "sleep"] } },
+        "toolnexus": { "limits": { "startupWaitMs": 17_000 } },
+    });
+    let start = Instant::now();
+
+    let _toolkit = builder().config(config).build().await.unwrap();
+
+    assert_eq!(start.elapsed().as_secs(), 17);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopping_waits_for_a_running_task_for_shutdown_grace_ms() {
+    let config = json!({ "toolnexus": { "limits": { "shutdownGraceMs": 40_000 } } });
+    let idler = Agent::new("Idler").handler(|_: TaskContext| std::future::pending::<String>());
+    let app = App::new(builder().config(config)).a2a(A2aProfile::new().agent(idler));
+    let service = app.build().await.unwrap();
+    let client = a2a_client(&service, "/a2a/idler").await.unwrap();
+    let at_once = SendOptions::new().return_immediately();
+    client.send_with("hi", at_once).await.unwrap();
+    let start = Instant::now();
+
+    service.stop().await;
+
+    let waited = start.elapsed().as_secs();
+    assert!((40..43).contains(&waited), "{waited}");
+}
+
+#[tokio::test]
+async fn a_burst_that_is_less_than_the_rate_has_no_effect() {
+    let limits = json!({ "requestsPerSecond": 3, "requestBurst": 1 });
+    let config = json!({ "toolnexus": { "limits": limits } });
+    let server = serve(mcp_and_a2a(builder().config(config))).await;
+
+    for ping in [(); 3].map(|()| legacy(server.url(), "ping", json!({}))) {
+        assert_eq!(reply(ping).await.0, 200);
+    }
+}
+
+#[tokio::test]
+async fn past_stored_items_the_least_recently_used_session_ends() {
+    let config = json!({ "toolnexus": { "limits": { "storedItems": 2 } } });
+    let server = serve(mcp_and_a2a(builder().config(config))).await;
+    let url = server.url();
+    let ping = async |session: &str| {
+        let request = legacy(url, "ping", json!({})).header("mcp-session-id", session);
+        reply(request).await.0
+    };
+    let used = initialize(url, json!({})).await;
+    let idle = initialize(url, json!({})).await;
+    ping(&used).await;
+
+    initialize(url, json!({})).await;
+
+    assert_eq!([ping(&used).await, ping(&idle).await], [200, 404]);
+}
+
+#[tokio::test]
+async fn with_a_database_stored_items_evicts_no_task() {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = json!({ "store": "sqlite:tasks.db", "limits": { "storedItems": 1 } });
+    let config = json!({ "toolnexus": settings });
+    let file = write(folder.path(), "mcp.json", config.to_string());
+    let server = serve(mcp_and_a2a(builder().agent_of::<Echo>().config(file))).await;
+    let echo = format!("{}/a2a/echo", server.url());
+
+    for _ in 0..3 {
+        let send = http().post(format!("{echo}/message:send"));
+        reply(send.json(&json!({ "message": Message::user("hi") }))).await;
+    }
+
+    let (_, page) = reply(http().get(format!("{echo}/tasks"))).await;
+    assert_eq!(page["totalSize"], 3);
+}
+
+#[tokio::test]
+async fn skill_bytes_holds_for_each_further_file_of_a_skill() {
+    let folder = tempfile::tempdir().unwrap();
+    let skill = "---\nname: trip\ndescription: Packs.\n---\nPack.";
+    write(folder.path(), "trip/SKILL.md", skill);
+    write(folder.path(), "trip/short.md", "x".repeat(4096));
+    write(folder.path(), "trip/long.md", "x".repeat(4097));
+    let settings = json!({ "skills": folder.path(), "limits": { "skillBytes": 4096 } });
+    let toolkit = builder().config(json!({ "toolnexus": settings }));
+    let toolkit = toolkit.build().await.unwrap();
+
+    for (file, expected) in [("short.md", "xxxx"), ("long.md", "skillBytes")] {
+        let arguments = json!({ "name": "trip", "file": file });
+
+        assert_has(
+            toolkit.execute("skill", arguments).await.text(),
+            &[expected],
+        );
+    }
 }

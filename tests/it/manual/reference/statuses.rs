@@ -6,6 +6,7 @@ use axum::{Json, Router};
 use fixtures::agents::Echo;
 use reqwest::RequestBuilder;
 use tokio::sync::mpsc::unbounded_channel;
+use toolnexus::a2a::Client;
 use toolnexus::{A2aProfile, Agent, App, Context, Message, Server, ToolError, Value, json, tool};
 
 use crate::mcp::{initialize, legacy};
@@ -314,4 +315,32 @@ async fn an_empty_body_gives_a_signal_the_value_null() {
     .await;
 
     assert_has(sent, &["rung with null"]);
+}
+
+/// Posts to its own signal, and returns the URL of that signal.
+#[tool(durable)]
+async fn knock(cx: Context) -> Result<String, ToolError> {
+    let knocked = cx.signal::<Value>("knocked");
+    let url = knocked.url()?;
+    let post = async |_| http().post(url.clone()).send().await.map(drop);
+    cx.step("post", post).await?;
+    knocked.await?;
+    Ok(url)
+}
+
+#[tokio::test]
+async fn a_signal_gets_404_once_the_store_has_deleted_its_task() {
+    let config = json!({ "toolnexus": { "limits": { "storedItems": 1 } } });
+    let server = serve(mcp_and_a2a(builder().function(knock).config(config))).await;
+    let bridge = Client::connect(format!("{}/a2a/tools", server.url()))
+        .await
+        .unwrap();
+    let call = || Message::user(json!({ "tool": "knock" }));
+    let url = bridge.send(call()).await.unwrap().text();
+    let status = async || reply(http().post(&url)).await.0;
+    assert_eq!(status().await, 202);
+
+    bridge.send(call()).await.unwrap();
+
+    wait_until(async || status().await == 404).await;
 }

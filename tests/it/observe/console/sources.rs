@@ -1,12 +1,16 @@
 //! Tools, skills and upstream servers in the console, under access rules.
 
 use fixtures::tools::PACKING;
-use toolnexus::{McpProfile, McpServer, Rule, Server, ToolSearch, ToolkitBuilder, json};
+use toolnexus::{
+    McpProfile, McpServer, OpenApi, Rule, Server, ToolSearch, ToolkitBuilder, Value, json,
+};
 
 use super::Console;
+use crate::a2a::{MockPeer, v03_card};
 use crate::mcp::modern;
 use crate::support::{
-    MOCK, assert_has, builder, mcp_and_a2a, mock, names, reply, serve, tokens, toolkit, wait_until,
+    MOCK, assert_has, builder, closed_port, mcp_and_a2a, mock, names, reply, serve, tokens,
+    toolkit, wait_until,
 };
 
 /// Serves `toolkit` with Ann as its operator. Its one rule gives Bob `refuse` and the tools of the
@@ -141,5 +145,22 @@ async fn a_crash_is_still_shown_to_an_operator_once_the_server_is_up_again() {
     assert_has(&failure["stderr"], &["a line of log"]);
     let shown_to_bob = Console::of(&server, "bob").get("servers").await;
     assert_eq!(shown_to_bob["sources"][0].get("lastFailure"), None);
+    server.stop().await;
+}
+
+#[tokio::test]
+async fn the_state_of_a_peer_and_of_an_api_is_shown() {
+    let peer = MockPeer::start(v03_card(), |_: &str, _: &Value| Ok(Value::Null)).await;
+    let document = json!({ "openapi": "3.0.3", "paths": { "/a": { "get": {} } } });
+    let api = OpenApi::from_value("api", document).base_url(closed_port());
+    let server = serve_with_rule(builder().peer(peer.url.as_str()).openapi(api)).await;
+
+    let servers = Console::of(&server, "ann").get("servers").await;
+
+    let sources = servers["sources"].as_array().unwrap();
+    for kind in ["a2a", "openapi"] {
+        let source = sources.iter().find(|source| source["source"] == kind);
+        assert_eq!(source.expect(kind)["state"], "connected", "{kind}");
+    }
     server.stop().await;
 }
