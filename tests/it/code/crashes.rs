@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use toolnexus::a2a::{Task, TaskState};
 use toolnexus::testing::{Simulation, each_crash};
-use toolnexus::{App, Context, FnTool, McpProfile, ToolSpec};
+use toolnexus::{App, Context, FnTool, Limits, McpProfile, ToolSpec};
 
 use super::script;
 use super::shop::Shop;
@@ -119,4 +119,35 @@ async fn the_error_of_a_script_names_a_payment_wherever_a_crash_has_cut_it_off()
         }
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_script_with_a_result_that_was_too_large_to_keep_fails_if_it_is_cut_off() {
+    let code = "
+        await tools.pay({ id: 'x'.repeat(9000) }).catch(() => {});
+        await tools.look({ id: 'b' });
+        return 'done'";
+    let mut failures = 0;
+
+    each_crash(async |crash| {
+        let shop = Shop::default();
+        let tools = shop.clone();
+        let app = move || {
+            let mut limits = Limits::default();
+            limits.journal_bytes = 5000;
+            App::new(tools.builder().limits(limits)).mcp(McpProfile::new().code_mode())
+        };
+        let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+
+        let task = simulation.call("run_code", script(code)).await.unwrap();
+
+        if task.state() == TaskState::Failed {
+            assert_has(task.text(), &["journalBytes"]);
+            failures += 1;
+        }
+        assert!(shop.count(&format!("pay {}", "x".repeat(9000))) <= 1);
+    })
+    .await;
+
+    assert!(failures > 0);
 }

@@ -1,6 +1,6 @@
 //! What a model is told of a script that has failed.
 
-use toolnexus::{Arguments, ErrorKind, FnTool, ToolError, ToolSpec};
+use toolnexus::{Arguments, ErrorKind, FnTool, Hint, ToolError, ToolSpec};
 
 use super::shop::toolkit;
 use super::{error, result};
@@ -175,4 +175,21 @@ async fn the_last_8_kib_of_the_log_are_shown() {
     let message = error(&toolkit().await, code).await;
 
     assert_has(message, &["[earlier lines left out: 2]\n222"]);
+}
+
+#[tokio::test]
+async fn an_error_does_not_count_the_calls_of_an_idempotent_tool() {
+    let toolkit = toolkit().await;
+    let spec = ToolSpec::new("store", "").with_hint(Hint::Idempotent, true);
+    toolkit
+        .register(FnTool::new(spec, async |_, _| Ok("stored")))
+        .unwrap();
+    let code = "await tools.store(); await tools.pay({ id: 'a' }); throw 1";
+
+    let message = error(&toolkit, code).await;
+
+    assert!(
+        message.ends_with("not undone:\n- `pay`: 1 succeeded"),
+        "{message}"
+    );
 }

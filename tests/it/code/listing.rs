@@ -1,7 +1,9 @@
 //! Which tools a view in code mode lists, and where it shows their declarations.
 
 use toolnexus::testing::McpClient;
-use toolnexus::{App, Filter, FnTool, McpProfile, ToolSearch, ToolSpec, Toolkit, json};
+use toolnexus::{
+    App, Filter, FnTool, Limits, McpProfile, Skill, ToolSearch, ToolSpec, Toolkit, json,
+};
 
 use super::script;
 use super::shop::{Shop, toolkit};
@@ -111,4 +113,36 @@ async fn a_tool_that_is_called_run_code_keeps_its_name() {
     assert_eq!(outcome.text(), "own");
     let without_ours = toolkit.filtered(Filter::all().except(["run_code_"]));
     assert!(without_ours.get("run_code_").is_none());
+}
+
+#[tokio::test]
+async fn the_tool_skill_is_listed_but_not_declared() {
+    let builder = Shop::default()
+        .builder()
+        .skill(Skill::new("trip", "Packs.", "Pack."));
+    let toolkit = builder.build().await.unwrap().with_code_mode();
+
+    let description = description_of_run_code(&toolkit);
+
+    assert!(names(&toolkit).contains(&"skill".to_owned()));
+    assert_has(&description, &[ADD]);
+    assert!(!description.contains("skill("), "{description}");
+}
+
+#[tokio::test]
+async fn the_limit_on_declarations_also_holds_for_the_catalogue_of_skills() {
+    let mut limits = Limits::default();
+    limits.catalogue_chars = 2000;
+    let mut builder = Toolkit::builder().limits(limits);
+    for number in 0..100 {
+        builder = builder.skill(Skill::new(
+            format!("s{number}"),
+            "Packs. ".repeat(10),
+            "Pack.",
+        ));
+    }
+
+    let prompt = builder.build().await.unwrap().skills_prompt();
+
+    assert!((1..=2000).contains(&prompt.len()), "{prompt}");
 }

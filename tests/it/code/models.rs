@@ -190,3 +190,47 @@ async fn a_call_past_the_budget_throws_as_declined_and_the_model_still_answers()
     assert_eq!(results_seen_by(&model), ["declined"]);
     assert_eq!(run.text, "Done.");
 }
+
+#[tokio::test]
+async fn the_config_turns_code_mode_on_for_a_named_model_too() {
+    let model = writing("return 'ran'");
+    let fast = Client::with_provider(model.clone());
+    let app = move || {
+        let subagents = json!({ "helper": { "model": "fast", "tools": ["add"] } });
+        let config = json!({ "toolnexus": { "codeMode": true, "subagents": subagents } });
+        let leader = ScriptedModel::new()
+            .call("helper", json!({ "task": "Go." }))
+            .text("Done.");
+        App::new(Shop::default().builder().config(config))
+            .a2a(A2aProfile::new().agent(Agent::over_toolkit("Desk")))
+            .client(Client::with_provider(leader))
+            .model("fast", fast.clone())
+    };
+    let mut simulation = Simulation::start(app).await.unwrap();
+
+    simulation.send("desk", "Go.").await.unwrap();
+
+    assert_eq!(results_seen_by(&model), ["ran"]);
+}
+
+#[tokio::test]
+async fn the_code_mode_of_one_agent_is_not_that_of_its_member() {
+    let model = writing("return 'ran'");
+    let helper = Agent::new("Helper").tools_named(["add"]);
+    let helper = helper.client(Client::with_provider(model.clone()));
+    let lead = Agent::new("Lead").code_mode().team(helper);
+    let toolkit = Shop::default().builder().tool(lead.into_tool());
+    let leader = ScriptedModel::new()
+        .call("lead", json!({ "task": "Go." }))
+        .call("helper", json!({ "task": "Go." }))
+        .text("Led.")
+        .text("Done.");
+    let toolkit = toolkit.build().await.unwrap();
+
+    Client::with_provider(leader)
+        .run("Go.", &toolkit)
+        .await
+        .unwrap();
+
+    assert_has(&results_seen_by(&model)[0], &["unknown tool `run_code`"]);
+}

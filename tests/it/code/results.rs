@@ -169,3 +169,16 @@ async fn a_text_file_reaches_a_script_as_its_text() {
 
     assert_eq!(seen_by_a_script(file).await, "milk");
 }
+
+#[tokio::test]
+async fn a_returned_array_or_number_is_no_structured_content() {
+    let toolkit = toolkit().await;
+
+    for code in ["return [1]", "return 1"] {
+        let Outcome::Done(output) = run(&toolkit, code).await else {
+            panic!("it succeeds");
+        };
+
+        assert_eq!(output.structured(), None, "{code}");
+    }
+}

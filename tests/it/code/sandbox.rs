@@ -419,3 +419,22 @@ async fn a_script_runs_at_a_lower_priority_than_the_server() {
     let of_server = niceness(Path::new("/proc/self")).unwrap();
     assert_eq!(of_script, (of_server + 10).min(19).to_string());
 }
+
+#[tokio::test]
+async fn a_larger_stack_allows_deeper_recursion() {
+    let depth_within = async |bytes: usize| {
+        let toolkit = with_one_slot(|limits| limits.script_stack_bytes = bytes).await;
+        let code = "let n = 0; const f = () => f(n++) + 1; try { f() } catch {} return n";
+        result(&toolkit, code).await.parse::<usize>().unwrap()
+    };
+
+    assert!(depth_within(4 * MIB).await > 2 * depth_within(MIB).await);
+}
+
+#[tokio::test]
+async fn the_code_may_have_as_many_bytes_as_its_limit_and_no_more() {
+    let toolkit = with_one_slot(|limits| limits.script_code_bytes = 9).await;
+
+    assert_eq!(result(&toolkit, "return 12").await, "12");
+    assert_stopped(&toolkit, "scriptCodeBytes", &["return 123"]).await;
+}

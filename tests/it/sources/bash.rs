@@ -119,3 +119,15 @@ async fn a_command_inherits_the_environment_without_the_programs_own_secrets() {
 
     assert_eq!(ended.stdout.trim(), "test unset");
 }
+
+#[tokio::test]
+async fn a_command_is_not_confined_to_the_root() {
+    let workspace = Workspace::new(&[]).await;
+    write(workspace.parent.path(), "outside", "reached");
+
+    let output = workspace
+        .output_of("bash", json!({ "command": "cat ../outside" }))
+        .await;
+
+    assert_eq!(output, "reached");
+}

@@ -3,6 +3,7 @@
 use toolnexus::testing::{McpClient, ScriptedModel, a2a_client};
 use toolnexus::{Builtins, Client, Error, Toolkit, Value, a2a, json};
 
+use crate::llm::provider::{Provider, says};
 use crate::mcp;
 use crate::support::{assert_has, listening, mcp_and_a2a, names, program, run, write};
 
@@ -173,4 +174,37 @@ async fn the_flag_serve_builtins_gives_a_caller_a_shell() {
     let result = mcp::call(&url, "bash", json!({ "command": "echo $((6 * 7))" })).await;
 
     assert_eq!(mcp::text_of(&result), "42\n");
+}
+
+#[tokio::test]
+async fn a_config_alone_gives_the_tools_to_the_model_of_chat() {
+    let folder = folder_with_builtins_in_its_config();
+    let provider = Provider::start([says("Hello.")]).await;
+    let arguments = [
+        "chat",
+        "--once",
+        "Hi.",
+        "--base-url",
+        &provider.url,
+        "--model",
+        "m",
+    ];
+
+    run(&mut program(folder.path(), &arguments), "").await;
+
+    assert_has(&provider.bodies()[0]["tools"], &["apply_patch"]);
+}
+
+#[tokio::test]
+async fn serving_the_tools_gives_them_to_a_served_agent_too() {
+    let model = ScriptedModel::new().text("done");
+    let config = json!({ "builtins": true, "a2a": { "name": "all" } });
+    let app = mcp_and_a2a(Toolkit::builder().config(config)).serve_builtins();
+    let app = app.client(Client::with_provider(model.clone()));
+    let service = app.build().await.unwrap();
+
+    let agent = a2a_client(&service, "/a2a/all").await.unwrap();
+    agent.send("go").await.unwrap();
+
+    assert_eq!(model.requests()[0].tools().len(), 10);
 }

@@ -224,3 +224,14 @@ async fn a_reader_of_a_file_never_sees_a_part_of_a_change() {
         assert_eq!(std::io::read_to_string(opened).unwrap(), before);
     }
 }
+
+#[tokio::test]
+async fn a_limit_lets_read_give_more_than_2000_lines() {
+    let workspace = Workspace::new(&[("long", &"x\n".repeat(3000))]).await;
+
+    let output = workspace
+        .output_of("read", json!({ "path": "long", "limit": 2500 }))
+        .await;
+
+    assert_eq!(output.lines().count(), 2500);
+}

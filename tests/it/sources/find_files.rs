@@ -3,7 +3,7 @@
 use toolnexus::{Value, json};
 
 use super::helpers::Workspace;
-use crate::support::assert_has;
+use crate::support::{assert_has, write};
 
 /// Calls `tool` in a git repository that ignores its folder `target`.
 async fn search_repository(tool: &str, arguments: Value) -> String {
@@ -115,4 +115,41 @@ async fn grep_and_glob_give_100_results_by_default() {
 
         assert_eq!(found.matches(".txt").count(), 100, "{tool}");
     }
+}
+
+#[tokio::test]
+async fn grep_skips_what_git_ignores() {
+    let found = search_repository("grep", json!({ "pattern": "^fn$" })).await;
+
+    assert_eq!(found, "c.md:1:fn");
+}
+
+#[tokio::test]
+async fn a_gitignore_above_the_root_hides_nothing() {
+    let workspace = Workspace::new(&[("a.log", "")]).await;
+    write(workspace.parent.path(), ".gitignore", "*.log");
+
+    let found = workspace.output_of("glob", json!({ "pattern": "*" })).await;
+
+    assert_eq!(found, "a.log");
+}
+
+#[tokio::test]
+async fn glob_stops_at_its_limit() {
+    let found = search_repository("glob", json!({ "pattern": "*.rs", "limit": 1 })).await;
+
+    assert!(found.starts_with("src/a.rs\n[There are more"), "{found}");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn glob_skips_symlinks() {
+    let workspace = Workspace::new(&[("d/a", "")]).await;
+    for (target, link) in [("d", "to-folder"), ("d/a", "to-file")] {
+        std::os::unix::fs::symlink(target, workspace.path(link)).unwrap();
+    }
+
+    let found = workspace.output_of("glob", json!({ "pattern": "*" })).await;
+
+    assert_eq!(found, "d/a");
 }

@@ -148,3 +148,42 @@ async fn a_post_without_a_body_has_a_length_of_zero() {
         assert_eq!(request["headers"]["content-length"], "0");
     }
 }
+
+#[tokio::test]
+async fn a_string_is_a_file_only_if_its_schema_has_the_format_binary() {
+    let toolkit = toolkit_with(HttpBody::Multipart).await;
+
+    let request = request_of(&toolkit, "t", json!({ "file": "YQ==", "note": "YQ==" })).await;
+
+    assert_eq!(
+        parts_of(&request),
+        [
+            "name=\"file\"; filename=\"file\"\nContent-Type: application/octet-stream\n\na",
+            "name=\"note\"\n\nYQ==",
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_file_is_sent_with_the_content_type_that_it_names() {
+    let toolkit = toolkit_with(HttpBody::Multipart).await;
+    let file = json!({ "filename": "a.csv", "contentType": "text/x-own", "text": "1" });
+
+    let request = request_of(&toolkit, "t", json!({ "file": file })).await;
+
+    assert_has(&parts_of(&request)[0], &["Content-Type: text/x-own\n"]);
+}
+
+#[tokio::test]
+async fn a_file_needs_either_base64_or_text() {
+    let toolkit = toolkit_with(HttpBody::Multipart).await;
+
+    for file in [
+        json!({ "filename": "a" }),
+        json!({ "filename": "a", "base64": "YQ==", "text": "a" }),
+    ] {
+        let error = error_of(&toolkit, "t", json!({ "file": file })).await;
+
+        assert_has(error, &["either `base64` or `text`"]);
+    }
+}

@@ -40,6 +40,8 @@ async fn an_argument_that_may_have_been_rounded_is_refused() {
         (r#"{"id": 9007199254740993.0}"#, "`id`"),
         (r#"{"counts": [1, HUGE]}"#, "`counts.1`"),
         (r#"{"amount": HUGE}"#, "`amount`"),
+        (r#"{"id": 1e20}"#, "`id`"),
+        (r#"{"any": 1e20}"#, "`any`"),
         (r#"{"any": {"a": HUGE}}"#, "`any.a`"),
     ] {
         let error = error_of(&toolkit, "x_t", parsed(arguments)).await;
@@ -178,4 +180,18 @@ async fn a_large_number_passes_with_15_significant_digits_and_not_with_16() {
     .await;
 
     assert_has(error, &["`amount`", "exactly"]);
+}
+
+#[tokio::test]
+async fn a_reply_is_structured_with_17_significant_digits_and_not_with_18() {
+    for (number, is_structured) in [
+        ("0.12345678901234567", true),
+        ("0.123456789012345678", false),
+    ] {
+        let url = answering(200, &[], format!(r#"{{"a":{number}}}"#).as_bytes()).await;
+
+        let output = done(call(tool_at(&url)).await);
+
+        assert_eq!(output.structured().is_some(), is_structured, "{number}");
+    }
 }

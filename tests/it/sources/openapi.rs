@@ -1,7 +1,7 @@
 //! How an OpenAPI document is imported, and what is reported when it cannot be.
 
 use axum::routing::get;
-use toolnexus::{Filter, OpenApi, Toolkit, Value, json};
+use toolnexus::{ClientCredentials, Filter, OpenApi, Toolkit, Value, json};
 
 use super::helpers::{request_of, spawn_echo_server};
 use crate::support::{assert_has, closed_port, names, program, run, spawn, spawn_silent, write};
@@ -299,4 +299,23 @@ async fn check_and_the_log_say_why_an_operation_is_left_out() {
     for said in [checked.stdout, listed.stderr] {
         assert_has(said, &["`GET /odd`", "no `name`"]);
     }
+}
+
+#[tokio::test]
+async fn a_credential_goes_to_another_origin_only_once_that_is_the_base_url() {
+    let server = spawn_echo_server().await;
+    let mut document = document_with(json!({ "/a": { "get": { "security": [{ "key": [] }] } } }));
+    document["servers"] = json!([{ "url": server }]);
+    let document_url = spawn(axum::Router::new().fallback(get(axum::Json(document)))).await;
+    let api = OpenApi::new("x", document_url);
+    let with_key = api.clone().credential("key", "1");
+    let with_client = api.client_credentials("oauth", ClientCredentials::new("me", "secret"));
+
+    for api in [&with_key, &with_client] {
+        assert_has(api.import().await.unwrap_err(), &["is sent no secret"]);
+    }
+
+    let builder = Toolkit::builder().openapi(with_key.base_url(server));
+    let request = request_of(&builder.build().await.unwrap(), "x_get_a", json!({})).await;
+    assert_eq!(request["line"], "GET /a?k=1");
 }

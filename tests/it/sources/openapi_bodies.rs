@@ -285,3 +285,12 @@ async fn a_file_in_either_the_json_or_the_form_makes_the_body_multipart() {
         assert_has(&request["headers"]["content-type"], &[MULTIPART]);
     }
 }
+
+#[tokio::test]
+async fn of_text_and_binary_the_one_that_is_offered_first_is_used() {
+    for (first, second) in [("text/csv", "image/png"), ("image/png", "text/csv")] {
+        let request = send(json!({ first: {}, second: {} }), json!({ "body": "AP8=" })).await;
+
+        assert_eq!(request["headers"]["content-type"], first);
+    }
+}

@@ -369,3 +369,50 @@ async fn the_import_is_tried_again_while_the_server_answers_429_or_5xx() {
 
     wait_until(async || toolkit.tools().len() == 2).await;
 }
+
+#[tokio::test]
+async fn the_import_is_tried_again_if_the_server_gives_no_answer() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let document = document_with(json!({ "/a": { "get": {} } }));
+    let router = axum::Router::new().fallback(axum::Json(document));
+    tokio::spawn(async move {
+        drop(listener.accept().await);
+        axum::serve(listener, router).await
+    });
+
+    let toolkit = toolkit_of(OpenApi::new("x", url)).await;
+
+    wait_until(async || toolkit.tools().len() == 1).await;
+}
+
+#[tokio::test]
+async fn a_document_that_is_given_as_a_value_reaches_no_file_and_no_server() {
+    let folder = folder_with(&[("op.json", "{}")]);
+
+    for reference in [
+        format!("file://{}/op.json", folder.path().display()),
+        serve_document(json!({})).await,
+    ] {
+        let imported = import(OpenApi::from_value("x", referring_to(&reference))).await;
+
+        assert_eq!(imported.tools.len(), 1, "{reference}");
+        assert_has(imported.skipped.concat(), &["given as a value"]);
+    }
+}
+
+#[tokio::test]
+async fn the_limit_on_files_counts_those_that_the_document_refers_to() {
+    let folder = folder_with(&FILES);
+    let referred = FILES.len() - 1;
+
+    for (limit, tools) in [(referred, 1), (referred - 1, 0)] {
+        let mut limits = Limits::default();
+        limits.document_files = limit;
+        let api = api_at(&folder.path().join("api.yaml")).base_url(closed_port());
+
+        let toolkit = Toolkit::builder().limits(limits).openapi(api).build().await;
+
+        assert_eq!(toolkit.unwrap().tools().len(), tools, "{limit}");
+    }
+}

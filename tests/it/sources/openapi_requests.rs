@@ -297,3 +297,67 @@ async fn the_path_decides_which_path_parameters_are_required() {
     let schema = toolkit.get("x_t").unwrap().spec().input_schema().clone();
     assert_eq!(schema["properties"].get("unused"), None);
 }
+
+#[tokio::test]
+async fn a_parameter_that_the_program_sets_is_no_argument() {
+    let mut parameters = vec![json!({ "name": "k", "in": "query" })];
+    for name in [
+        "Accept",
+        "Authorization",
+        "Content-Type",
+        "Host",
+        "X-Own",
+        "X-Free",
+    ] {
+        parameters.push(json!({ "name": name, "in": "header" }));
+    }
+    let operation = json!({ "parameters": parameters, "security": [{ "key": [] }] });
+    let api = api_with(json!({ "/a": { "get": operation } }));
+
+    let toolkit = toolkit_of(api.credential("key", "1").header("X-Own", "2")).await;
+
+    let tool = toolkit.get("x_get_a").unwrap();
+    let arguments = tool.spec().input_schema()["properties"]
+        .as_object()
+        .unwrap();
+    assert_eq!(Vec::from_iter(arguments.keys()), ["X-Free"]);
+}
+
+#[tokio::test]
+async fn accept_lists_the_media_types_of_the_successful_responses_with_json_first() {
+    let responses = json!({
+        "200": { "content": { "text/csv": {} } },
+        "202": { "content": { "application/json": {} } },
+        "404": { "content": { "text/html": {} } },
+    });
+    let paths = json!({ "/a": { "get": { "responses": responses } } });
+    let toolkit = toolkit_of(api_with(paths)).await;
+
+    let request = request_of(&toolkit, "x_get_a", json!({})).await;
+
+    assert_eq!(
+        request["headers"]["accept"],
+        "application/json, text/csv;q=0.9, */*;q=0.1"
+    );
+}
+
+#[tokio::test]
+async fn the_credential_for_http_bearer_another_flow_or_openid_connect_is_a_bearer_token() {
+    for scheme in [
+        json!({ "type": "http", "scheme": "bearer" }),
+        json!({ "type": "oauth2", "flows": { "authorizationCode": { "tokenUrl": "/token" } } }),
+        json!({ "type": "openIdConnect" }),
+    ] {
+        let mut document = document_with(json!({ "/a": { "get": {} } }));
+        document["security"] = json!([{ "login": [] }]);
+        document["components"]["securitySchemes"]["login"] = scheme.clone();
+        let api = OpenApi::from_value("x", document).credential("login", "a:b");
+
+        let request = request_of(&toolkit_of(api).await, "x_get_a", json!({})).await;
+
+        assert_eq!(
+            request["headers"]["authorization"], "Bearer a:b",
+            "{scheme}"
+        );
+    }
+}

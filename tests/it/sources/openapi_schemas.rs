@@ -109,6 +109,7 @@ async fn a_common_mistake_in_a_schema_does_not_refuse_what_its_author_has_meant(
     for (schema, value) in [
         (json!({ "type": "string", "enum": [1, true] }), json!("1")),
         (json!({ "type": "boolean", "enum": ["true"] }), json!(true)),
+        (json!({ "type": "integer", "enum": ["1"] }), json!(1)),
         (json!({ "type": "array", "enum": ["a", "b"] }), json!(["b"])),
         (
             json!({ "type": "string", "format": "int-or-string" }),

@@ -17,6 +17,10 @@ async fn the_programs_own_config_can_be_neither_read_nor_changed() {
     for (tool, arguments) in [
         ("read", json!({ "path": "./mcp.json" })),
         ("write", json!({ "path": "mcp.json", "content": "{}" })),
+        (
+            "edit",
+            json!({ "path": "mcp.json", "oldString": "root", "newString": "x" }),
+        ),
         ("apply_patch", patch(&["*** Delete File: mcp.json"])),
     ] {
         assert_has(error_of(&toolkit, tool, arguments).await, &["own config"]);

@@ -265,3 +265,18 @@ async fn a_word_counts_for_more_in_the_name_or_the_first_line_than_further_down(
         );
     }
 }
+
+#[tokio::test]
+async fn search_tools_finds_a_tool_by_the_name_of_a_parameter() {
+    let spec = ToolSpec::new("ship", "Sends a parcel.");
+    let spec = spec.with_input_schema(json!({ "properties": { "postcode": {} } }));
+    let builder = builder().tool(FnTool::new(spec, async |_, _| Ok("done")));
+    let toolkit = builder.build().await.unwrap();
+    let model = ScriptedModel::new()
+        .call("search_tools", json!({ "query": "postcodes" }))
+        .text("ok");
+
+    let run = searching_client(&model).run("go", &toolkit).await.unwrap();
+
+    assert_has(&run.calls[0].1.text, &["ship: Sends"]);
+}

@@ -298,3 +298,20 @@ async fn by_default_there_are_three_levels_of_delegation() {
 
     assert_stopped_after(&run, Limit::Depth, 4);
 }
+
+/// Is in the team of its own member.
+#[agent(team(Egg))]
+struct Chicken;
+
+/// Is in the team of its own member.
+#[agent(team(Chicken))]
+struct Egg;
+
+#[tokio::test]
+async fn a_team_that_leads_back_through_a_member_stops_start_up() {
+    let builder = Toolkit::builder().agent_of::<Chicken>();
+
+    let error = builder.build().await.unwrap_err();
+
+    assert_has(error, &["`Chicken` in its team", "break the circle"]);
+}

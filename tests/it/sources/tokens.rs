@@ -347,3 +347,14 @@ async fn only_a_document_that_is_not_fetched_may_name_any_https_token_endpoint()
     let refusal = import(OpenApi::new("x", &url)).await.unwrap_err();
     assert_has(refusal, &["not on the API's origin"]);
 }
+
+#[tokio::test]
+async fn a_fetched_document_may_name_a_token_endpoint_on_the_origin_of_the_api() {
+    let base_url = Issuer::default().start().await;
+    let document = document(&format!("{base_url}/token"));
+    let url = spawn(axum::Router::new().fallback(axum::Json(document))).await;
+
+    let toolkit = toolkit_of(with_secret(OpenApi::new("x", url)).base_url(base_url)).await;
+
+    assert_eq!(token_of(&toolkit, "x_a").await, "1");
+}

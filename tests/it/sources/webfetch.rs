@@ -1,6 +1,7 @@
 //! The built-in tool `webfetch`.
 
-use axum::response::{Html, Redirect};
+use axum::http::Uri;
+use axum::response::{Html, IntoResponse as _, Redirect};
 use axum::routing::get;
 use toolnexus::{Builtins, Toolkit, json};
 
@@ -111,4 +112,34 @@ async fn by_default_a_fetch_times_out_after_30_seconds() {
         .await;
 
     assert_has(outcome.text(), &["timed out", "30s"]);
+}
+
+#[tokio::test]
+async fn ten_redirects_are_followed_and_no_more() {
+    let count_down = async |uri: Uri| match uri.path()[1..].parse::<u8>().unwrap() {
+        0 => "arrived".into_response(),
+        left => Redirect::to(&format!("/{}", left - 1)).into_response(),
+    };
+    let site = spawn(axum::Router::new().fallback(count_down)).await;
+    let toolkit = toolkit_that_may_fetch_loopback().await;
+
+    for (redirects, expected) in [(10, "arrived"), (11, "more than 10")] {
+        let arguments = json!({ "url": format!("{site}/{redirects}") });
+
+        assert_has(
+            toolkit.execute("webfetch", arguments).await.text(),
+            &[expected],
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_page_of_5_mib_is_given_whole() {
+    const BYTES: usize = 5 * 1024 * 1024;
+    let url = spawn(axum::Router::new().fallback(async || "x".repeat(BYTES))).await;
+    let toolkit = toolkit_that_may_fetch_loopback().await;
+
+    let page = output_of(&toolkit, "webfetch", json!({ "url": url })).await;
+
+    assert_eq!(page.len(), BYTES);
 }
