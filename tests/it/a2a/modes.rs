@@ -1,5 +1,7 @@
 //! Media types, the metadata of updates, and references to earlier tasks.
 
+use std::collections::BTreeMap;
+
 use futures_util::TryStreamExt as _;
 use toolnexus::a2a::{Client, SendOptions, StreamEvent};
 use toolnexus::testing::ScriptedModel;
@@ -361,4 +363,17 @@ async fn the_skill_that_a_message_names_in_its_own_metadata_is_in_the_models_pro
         let request = model.requests().pop().unwrap();
         assert_eq!(request.system.contains("Sort by date."), expected);
     }
+}
+
+#[tokio::test]
+async fn the_model_of_a_typed_agent_is_not_told_of_the_accepted_output_modes() {
+    let model = ScriptedModel::new().text(r#"{"total":42}"#);
+    let clerk = Agent::new("Clerk").output::<BTreeMap<String, u32>>();
+    let server = serve(app_with([clerk]).client(ModelClient::with_provider(model.clone()))).await;
+    let client = connect(&server, "", JSON_RPC_V1).await;
+
+    let options = SendOptions::new().accept(["application/json"]);
+    client.send_with("Sum up", options).await.unwrap();
+
+    assert_eq!(model.requests()[0].messages[0].text(), "Sum up");
 }
