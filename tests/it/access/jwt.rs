@@ -2,8 +2,9 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use toolnexus::{A2aProfile, Agent, Jwt, Server, Value, json};
+use toolnexus::{A2aProfile, Agent, Jwt, Message, Server, Value, json};
 
+use super::common::connect;
 use super::issuer::{FUTURE, Issuer, SigningKey, valid_claims};
 use crate::mcp::legacy;
 use crate::support::{
@@ -271,5 +272,56 @@ async fn a_jwt_is_accepted_30_seconds_before_it_becomes_valid() {
         let response = whoami(&server, &key.sign(&claims)).await;
 
         assert_eq!(response.status, status, "{seconds_ahead}");
+    }
+}
+
+#[tokio::test]
+async fn a_jwt_without_a_required_claim_is_refused() {
+    let key = SigningKey::generate("key");
+    let issuer = Issuer::with_key(&key).await;
+    let server = serve_trusting(&issuer).await;
+
+    for claim in ["iss", "aud", "exp", "sub"] {
+        let mut claims = valid_claims(&issuer.url);
+        claims.as_object_mut().unwrap().remove(claim);
+
+        let response = whoami(&server, &key.sign(&claims)).await;
+
+        assert_eq!(response.status, 401, "{claim}");
+    }
+}
+
+#[tokio::test]
+async fn a_jwt_names_its_caller_over_a2a_too() {
+    let key = SigningKey::generate("key");
+    let issuer = Issuer::with_key(&key).await;
+    let server = serve_trusting(&issuer).await;
+    let token = key.sign(&valid_claims(&issuer.url));
+    let bridge = connect(server.url(), "tools", &token).await.unwrap();
+
+    let sent = bridge
+        .send(Message::user(json!({ "tool": "whoami" })))
+        .await;
+
+    assert_eq!(sent.unwrap().text(), "ann");
+}
+
+#[tokio::test]
+async fn only_the_claim_with_the_name_must_differ_from_the_names_of_fixed_tokens() {
+    let key = SigningKey::generate("key");
+    let issuer = Issuer::with_key(&key).await;
+    let jwt = json!({ "issuer": issuer.url, "audience": "us", "nameClaim": "login" });
+    let auth = json!({ "jwt": jwt, "tokens": { "ci": "ci-token" } });
+    let config = json!({ "toolnexus": { "auth": auth } });
+    let server = serve(mcp_and_a2a(builder().config(config))).await;
+
+    for (subject, login, status) in [("ci", "ann", 200), ("ann", "ci", 401)] {
+        let mut claims = valid_claims(&issuer.url);
+        claims["sub"] = subject.into();
+        claims["login"] = login.into();
+
+        let response = whoami(&server, &key.sign(&claims)).await;
+
+        assert_eq!(response.status, status, "{claims}");
     }
 }

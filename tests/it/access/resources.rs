@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use fixtures::offers::{note, origin, review};
 use toolnexus::{
     App, Audit, Context, McpProfile, Metric, Rule, Server, Skill, ToolError, Toolkit,
-    ToolkitBuilder, Value, json, resource,
+    ToolkitBuilder, Value, json, prompt, resource,
 };
 
 use crate::mcp::{legacy, modern};
@@ -25,6 +25,20 @@ async fn payroll(cx: Context) -> Result<String, ToolError> {
     Ok("salaries".into())
 }
 
+/// Reports its progress, and never ends.
+#[prompt]
+async fn ponder(cx: Context) -> String {
+    cx.progress(1, None, "");
+    std::future::pending().await
+}
+
+/// Needs an approval.
+#[prompt]
+async fn appraise(cx: Context) -> Result<String, ToolError> {
+    cx.approve("Show the appraisal?")?;
+    Ok("good work".into())
+}
+
 fn builder() -> ToolkitBuilder {
     Toolkit::builder()
         .function(note)
@@ -32,6 +46,8 @@ fn builder() -> ToolkitBuilder {
         .function(feed)
         .function(payroll)
         .function(review)
+        .function(ponder)
+        .function(appraise)
         .skill(Skill::new("trip", "Packs for a trip.", "Pack."))
 }
 
@@ -264,4 +280,28 @@ async fn the_toolkits_own_methods_report_to_on_metric() {
         "UnknownPrompt",
     ];
     assert_eq!(*seen.lock().unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_prompt_that_asks_or_whose_client_hangs_up_is_audited_as_such() {
+    for (name, meta, expected) in [
+        (
+            "appraise",
+            json!({ "capabilities": { "elicitation": {} } }),
+            "ann prompt appraise suspended",
+        ),
+        (
+            "ponder",
+            json!({ "progressToken": 1 }),
+            "ann prompt ponder abandoned",
+        ),
+    ] {
+        let audited = AuditedServer::start().await;
+        let params = json!({ "name": name, "_meta": meta });
+
+        let request = modern(audited.server.url(), "prompts/get", params);
+        drop(request.bearer_auth("ann-token").send().await.unwrap());
+
+        audited.assert_events(&[expected]).await;
+    }
 }

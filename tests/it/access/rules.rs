@@ -282,3 +282,30 @@ async fn a_token_with_fewer_scopes_cannot_use_the_stream_of_one_with_more() {
     assert_eq!(status_without_write, 404);
     assert_eq!(status_with_write, 202);
 }
+
+#[tokio::test]
+async fn an_mcp_client_is_shown_only_the_allowed_resources_and_templates() {
+    let app = mcp_and_a2a(everything())
+        .allow(Rule::callers(["ann"]).resources(["map://origin"]))
+        .allow(Rule::callers(["bob"]).resources(["notes://*"]))
+        .authenticate(caller_of_token);
+    let server = serve(app).await;
+
+    for (token, expected) in [("ann-read", "map://origin"), ("bob-read", "notes://{id}")] {
+        let mut shown = Vec::new();
+        for (method, list, key) in [
+            ("resources/list", "resources", "uri"),
+            (
+                "resources/templates/list",
+                "resourceTemplates",
+                "uriTemplate",
+            ),
+        ] {
+            let body = mcp_request(&server, token, method, json!({})).await;
+            let listed = body["result"][list].as_array().unwrap();
+            shown.extend(listed.iter().map(|entry| entry[key].clone()));
+        }
+
+        assert_eq!(shown, [expected], "{token}");
+    }
+}

@@ -3,10 +3,11 @@
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use toolnexus::{Jwt, McpServer, Server, Value, json};
+use toolnexus::{Jwt, McpServer, Message, Server, Value, json};
 
+use super::common::connect;
 use super::issuer::{Issuer, SigningKey, valid_claims};
-use crate::mcp::legacy;
+use crate::mcp::{everything, legacy};
 use crate::support::{assert_has, builder, http, mcp_and_a2a, reply, serve, spawn};
 
 /// A server that trusts one issuer.
@@ -23,7 +24,7 @@ impl Site {
         jwt["issuer"] = issuer.url.as_str().into();
         jwt["audience"] = "us".into();
         let config = json!({ "toolnexus": { "auth": { "jwt": jwt }, "access": access } });
-        let server = serve(mcp_and_a2a(builder().config(config))).await;
+        let server = serve(mcp_and_a2a(everything().config(config))).await;
         Self {
             server,
             issuer,
@@ -240,4 +241,53 @@ async fn a_caller_has_the_roles_of_the_config_beside_those_of_the_claim() {
 
     assert_has(site.call("whoami", Some(&token)).await.2, &["ann"]);
     assert_has(site.call("refuse", Some(&token)).await.2, &["out of stock"]);
+}
+
+#[tokio::test]
+async fn a_missing_scope_is_a_403_for_a_prompt_and_for_a_resource() {
+    let access = json!([
+        { "scopes": ["read"], "tools": ["whoami"] },
+        { "scopes": ["more"], "prompts": ["*"], "resources": ["*"] },
+    ]);
+    let site = Site::start(json!({}), access).await;
+    let reader = site.token(json!({ "scope": "read" }));
+
+    for (method, params) in [
+        ("prompts/get", json!({ "name": "review" })),
+        ("resources/read", json!({ "uri": "map://origin" })),
+    ] {
+        let request = legacy(site.server.url(), method, params);
+        let response = request.bearer_auth(&reader).send().await.unwrap();
+
+        assert_eq!(response.status(), 403, "{method}");
+        let challenge = response.headers()["www-authenticate"].to_str().unwrap();
+        assert_has(challenge, &["insufficient_scope", r#"scope="more read""#]);
+    }
+}
+
+#[tokio::test]
+async fn over_a2a_a_tool_that_needs_a_further_scope_stays_unknown() {
+    let site = Site::with_scopes(json!({})).await;
+    let reader = site.token(json!({ "scope": "read" }));
+    let bridge = connect(site.server.url(), "tools", &reader).await.unwrap();
+
+    let response = bridge.send(Message::user(json!({ "tool": "add" }))).await;
+
+    assert_has(format!("{response:?}"), &["unknown tool"]);
+}
+
+#[tokio::test]
+async fn a_caller_with_a_fixed_token_is_not_asked_for_a_scope() {
+    let issuer = Issuer::start(json!([])).await;
+    let jwt = json!({ "issuer": issuer.url, "audience": "us" });
+    let auth = json!({ "jwt": jwt, "tokens": { "ci": "ci-token" } });
+    let access = json!([{ "scopes": ["read"], "tools": ["whoami"] }]);
+    let config = json!({ "toolnexus": { "auth": auth, "access": access } });
+    let server = serve(mcp_and_a2a(builder().config(config))).await;
+
+    let call = legacy(server.url(), "tools/call", json!({ "name": "whoami" }));
+    let (status, body) = reply(call.bearer_auth("ci-token")).await;
+
+    assert_eq!(status, 200);
+    assert_has(body, &["unknown tool"]);
 }

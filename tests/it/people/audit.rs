@@ -297,3 +297,22 @@ async fn an_event_that_is_not_yet_stored_at_a_crash_is_only_in_the_log() {
     wait_until(async || !query(&gateway, &[]).await.is_empty()).await;
     assert_eq!(query(&gateway, &[]).await, ["call bob whoami done"]);
 }
+
+#[tokio::test]
+async fn on_stdio_any_name_can_be_given_and_without_one_no_rule_applies() {
+    let access = json!([{ "callers": ["stranger"], "tools": ["whoami"] }]);
+    let folder = folder_with(&config(json!({ "toolnexus": { "access": access } })));
+    let params = json!({ "name": "whoami" });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+
+    for (flags, expected) in [
+        (&["--caller", "stranger"][..], r#""text":"stranger""#),
+        (&[], r#""text":"anonymous""#),
+    ] {
+        let mut on_stdio = command(&folder, &["--stdio", "--config", "mcp.json"]);
+
+        let ended = run(on_stdio.args(flags), &format!("{call}\n")).await;
+
+        assert_has(ended.stdout, &[expected]);
+    }
+}

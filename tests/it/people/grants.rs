@@ -1,5 +1,10 @@
 //! Tokens for a server that need no login: client credentials and token exchange.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::Router;
+use axum::response::Redirect;
 use base64::Engine as _;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use ring::rand::SystemRandom;
@@ -12,7 +17,7 @@ use toolnexus::{McpServer, OAuth, Toolkit, Value, json};
 use super::approvals::by_manager;
 use super::crm::Crm;
 use super::gateway::{Gateway, command, folder_with};
-use crate::support::{MINUTE, MOCK, assert_has, run, skip_time};
+use crate::support::{MINUTE, MOCK, assert_has, run, skip_time, spawn};
 
 fn basic(credentials: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(credentials))
@@ -266,4 +271,58 @@ async fn a_call_fails_if_the_token_to_exchange_expires_before_it_is_approved() {
     mike.approve_next().await;
 
     assert_has(ann.result_of(&started).await, &["invalid_grant"]);
+}
+
+#[tokio::test]
+async fn the_token_of_a_grant_does_not_outlive_its_process() {
+    let crm = Crm::start().await;
+    let oauth = json!({ "grant": "client_credentials", "clientId": "c", "clientSecret": "s" });
+    let folder = folder_with(&crm.config(json!({ "oauth": oauth })));
+
+    for tokens in [1, 2] {
+        let ended = run(&mut command(&folder, &["call", "crm_whoami"]), "").await;
+
+        assert_eq!(ended.stdout.trim(), "service");
+        assert_eq!(crm.data().token_requests.len(), tokens);
+    }
+}
+
+/// Has Ann call `crm` through a gateway that exchanges her token at `token_url`.
+async fn call_with_exchange_at(crm: &Crm, token_url: String) {
+    let oauth = json!({ "grant": "token_exchange", "tokenUrl": token_url, "clientId": "gateway" });
+    let gateway = Gateway::start(crm.config(json!({ "oauth": oauth }))).await;
+    gateway.person("ann").text("crm_whoami").await;
+}
+
+#[tokio::test]
+async fn a_callers_token_does_not_go_to_the_endpoint_that_the_server_names() {
+    let crm = Crm::start().await;
+    let provider = Crm::start().await;
+
+    // The server refuses the provider's tokens, and names its own endpoint as it does so.
+    call_with_exchange_at(&crm, format!("{}/token", provider.url)).await;
+
+    assert_eq!(
+        provider.data().token_requests[0]["subject_token"],
+        "ann-token"
+    );
+    let data = crm.data();
+    assert!(!data.credentials_seen.is_empty() && data.token_requests.is_empty());
+}
+
+#[tokio::test]
+async fn a_callers_token_does_not_follow_a_redirect_of_the_endpoint() {
+    let crm = Crm::start().await;
+    let elsewhere = format!("{}/token", crm.url);
+    let was_asked = Arc::new(AtomicBool::new(false));
+    let asked = was_asked.clone();
+    let redirect = async move || {
+        asked.store(true, Ordering::SeqCst);
+        Redirect::temporary(&elsewhere)
+    };
+
+    call_with_exchange_at(&crm, spawn(Router::new().fallback(redirect)).await).await;
+
+    assert!(was_asked.load(Ordering::SeqCst));
+    assert!(crm.data().token_requests.is_empty());
 }

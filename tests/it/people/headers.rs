@@ -15,11 +15,11 @@ fn forwarding(mut more: Value) -> Value {
     more
 }
 
-fn with_service_account() -> Value {
+pub(super) fn with_service_account() -> Value {
     forwarding(json!({ "headers": { "X-User": "service" } }))
 }
 
-fn user(gateway: &Gateway, name: &str, account: &str) -> Person {
+pub(super) fn user(gateway: &Gateway, name: &str, account: &str) -> Person {
     gateway.person(name).sending("x-user", account)
 }
 

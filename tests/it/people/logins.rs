@@ -21,7 +21,7 @@ pub(super) fn per_caller(crm: &Crm, settings: Value) -> Value {
 }
 
 /// Logs in to `account` on `page`, and returns the URL to which the browser is sent back.
-async fn log_in_on(page: &str, account: &str) -> String {
+pub(super) async fn log_in_on(page: &str, account: &str) -> String {
     let browser = reqwest::Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none());
@@ -38,25 +38,25 @@ async fn log_in_on(page: &str, account: &str) -> String {
 }
 
 /// Opens `url` in the browser of `person`, and returns the status and the text of the page.
-async fn open(url: &str, person: &Person) -> (u16, String) {
+pub(super) async fn open(url: &str, person: &Person) -> (u16, String) {
     let response = person.sign(http().get(url)).send().await.unwrap();
     (response.status().as_u16(), response.text().await.unwrap())
 }
 
 /// A browser that has no credentials for the gateway.
-fn browser() -> Person {
+pub(super) fn browser() -> Person {
     Person::anonymous("")
 }
 
 /// Has `person` start a login with a client that can only show text, and returns the link.
-async fn link_for(person: &Person) -> String {
+pub(super) async fn link_for(person: &Person) -> String {
     let instructions = person.text("crm_login").await;
     let link = instructions.lines().last().unwrap();
     assert!(link.starts_with("http"), "{instructions}");
     link.to_owned()
 }
 
-async fn code_at(callback: &str) -> String {
+pub(super) async fn code_at(callback: &str) -> String {
     let (status, page) = open(callback, &browser()).await;
     assert_eq!(status, 200, "{page}");
     let first_line = page.lines().next().unwrap();
@@ -66,7 +66,7 @@ async fn code_at(callback: &str) -> String {
         .to_owned()
 }
 
-async fn enter(code: &str, person: &Person) -> String {
+pub(super) async fn enter(code: &str, person: &Person) -> String {
     text(&person.call("crm_login", json!({ "code": code })).await)
 }
 
@@ -75,7 +75,7 @@ pub(super) async fn log_in(person: &Person, account: &str) {
     assert_eq!(enter(&code, person).await, "logged in");
 }
 
-fn question(asked: &Value) -> &Value {
+pub(super) fn question(asked: &Value) -> &Value {
     let questions = asked["inputRequests"]
         .as_object()
         .unwrap_or_else(|| panic!("{asked}"));

@@ -76,3 +76,29 @@ async fn a_login_returns_to_a_router_of_your_own_only_with_a_public_url() {
         );
     }
 }
+
+#[tokio::test]
+async fn with_a_key_but_no_database_a_login_is_kept_in_a_file() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(per_caller(&crm, json!({ "encryptionKey": KEY }))).await;
+    log_in(&gateway.person("ann"), "annie").await;
+
+    let replica = gateway.replica().await;
+
+    assert!(gateway.folder.path().join("state/toolnexus/oauth").exists());
+    assert_eq!(replica.person("ann").text("crm_whoami").await, "annie");
+}
+
+#[tokio::test]
+async fn a_token_at_the_end_of_its_life_is_refreshed_before_the_server_refuses_it() {
+    let crm = Crm::start().await;
+    // The server goes on accepting each token all the same.
+    crm.data().expires_in = Some(0);
+    let gateway = Gateway::start(per_caller(&crm, json!({}))).await;
+    let ann = gateway.person("ann");
+    log_in(&ann, "annie").await;
+
+    assert_eq!(ann.text("crm_whoami").await, "annie");
+
+    assert_eq!(crm.data().token_requests[1]["grant_type"], "refresh_token");
+}

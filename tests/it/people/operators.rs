@@ -57,3 +57,19 @@ async fn a_reconnection_by_an_operator_is_audited() {
     let event = r#""kind":"operator","caller":"mia","tool":"up","outcome":"reconnected""#;
     gateway.logged(&[event]).await;
 }
+
+#[tokio::test]
+async fn an_operator_cancels_the_task_of_a_caller_whose_token_is_removed() {
+    let mut config = config(json!({ "toolnexus": { "operators": { "callers": ["mia"] } } }));
+    let gateway = Gateway::start(config.clone()).await;
+    let bridge = gateway.person("ann").agent("tools").await;
+    let call = Message::user(json!({ "tool": "enrol" }));
+    let id = task(bridge.send(call).await).id;
+    config["toolnexus"]["auth"]["tokens"] = json!({ "mia": "mia-token", "mike": "mike-token" });
+    assert!(gateway.edit(&config).await);
+
+    let about = json!({ "id": id, "scope": { "caller": "ann", "agent": "tools" } });
+    gateway.person("mia").in_console("cancel", about).await;
+
+    gateway.logged(&[&id, r#""outcome":"canceled""#]).await;
+}

@@ -286,3 +286,28 @@ async fn with_serial_only_each_callers_own_calls_wait_and_that_counts_against_th
     assert!(bobs.parse::<u32>().is_ok(), "{bobs}");
     assert_has(anns, &["timed out", "30s"]);
 }
+
+#[tokio::test]
+async fn each_callers_process_has_the_environment_of_the_entry() {
+    let entry = json!({ "mcpServers": { "up": { "env": { "VALUE": "for-all" } } } });
+    let gateway = Gateway::start(per_caller(entry)).await;
+
+    for name in ["ann", "bob"] {
+        assert_has(gateway.person(name).text("up_env").await, &["for-all"]);
+    }
+}
+
+#[tokio::test]
+async fn each_replica_has_its_own_limit_of_processes() {
+    let settings = json!({ "store": "sqlite:tasks.db", "limits": { "callerSessions": 1 } });
+    let first = Gateway::start(per_caller(json!({ "toolnexus": settings }))).await;
+    let second = first.replica().await;
+    let ann = first.person("ann").with_elicitation();
+    ann.call("up_ask", json!({})).await;
+
+    let on_first = first.person("bob").text("up_pid").await;
+    let on_second = second.person("bob").text("up_pid").await;
+
+    assert_has(on_first, &["callerSessions"]);
+    assert!(on_second.parse::<u32>().is_ok(), "{on_second}");
+}

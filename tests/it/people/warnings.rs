@@ -4,7 +4,9 @@ use toolnexus::{Value, json};
 
 use super::crm::Crm;
 use super::gateway::{Gateway, command, config, folder_with, merge};
-use crate::support::{MOCK, assert_has, closed_port, run, start_up_log};
+use crate::support::{
+    MOCK, assert_has, builder, closed_port, mcp_and_a2a, run, serve, start_up_log,
+};
 
 fn with_server(more: Value) -> Value {
     let mut config = config(json!({ "mcpServers": { "up": { "command": [MOCK] } } }));
@@ -121,5 +123,18 @@ async fn an_unknown_role_gets_no_warning_once_roles_come_from_a_claim() {
 
     for said in remarks(&config).await {
         assert!(!said.contains("manger"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn a_remote_server_is_said_to_be_shared_only_if_it_keeps_a_session() {
+    let crm = Crm::start().await;
+    let stateless = serve(mcp_and_a2a(builder())).await;
+    let mut config = crm.config(json!({ "headers": { "X-User": "service" } }));
+    config["mcpServers"]["stateless"] = json!({ "url": format!("{}/mcp", stateless.url()) });
+
+    for said in remarks(&config).await {
+        assert_has(&said, &["`crm` is shared"]);
+        assert!(!said.contains("`stateless` is shared"), "{said}");
     }
 }
