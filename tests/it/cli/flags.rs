@@ -162,3 +162,56 @@ async fn since_takes_a_span_in_minutes_hours_or_days() {
         assert_eq!(ended.status, status, "{span}: {}", ended.stderr);
     }
 }
+
+#[tokio::test]
+async fn since_takes_a_date_in_utc_whatever_the_time_zone() {
+    let folder = folder_with(json!({ "toolnexus": { "store": "sqlite:tasks.db", "audit": true } }));
+    run_in(&folder, &["call", "whoami", "--caller", "ann"]).await;
+    let event = run_in(&folder, &["audit"]).await.json();
+    let day: jiff::civil::Date = event["time"].as_str().unwrap()[..10].parse().unwrap();
+
+    // At any time of day, the event has another date in at least one of these zones.
+    for zone in ["WEST12", "EAST-14"] {
+        for (date, count) in [(day, 1), (day.tomorrow().unwrap(), 0)] {
+            let mut command = program(folder.path(), &["audit", "--since", &date.to_string()]);
+
+            let ended = run(command.env("TZ", zone), "").await;
+
+            assert_eq!(ended.stdout.lines().count(), count, "{date} in {zone}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_later_of_two_configs_wins() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["a", "b"] {
+        let config = json!({ "mcpServers": { "up": { "command": name } } });
+        write(folder.path(), name, config.to_string());
+    }
+
+    for [earlier, later] in [["a", "b"], ["b", "a"]] {
+        let line = format!("--config {earlier} check --offline --json --config {later}");
+
+        let ended = run_in(&folder, &Vec::from_iter(line.split(' '))).await;
+
+        assert_eq!(ended.json()["servers"][0]["command"], json!([later]));
+    }
+}
+
+#[tokio::test]
+async fn skills_may_repeat_and_adds_to_the_config() {
+    let folder = folder_with(json!({ "toolnexus": { "skills": ["one"] } }));
+    let names = ["one", "two", "three"];
+    for name in names {
+        let skill = format!("---\nname: {name}\ndescription: Counts.\n---\nCount.");
+        write(folder.path(), &format!("{name}/{name}/SKILL.md"), skill);
+    }
+    let line = "check --offline --json --skills two --skills three";
+
+    let ended = run_in(&folder, &Vec::from_iter(line.split(' '))).await;
+
+    for name in names {
+        assert_has(&ended.json()["skills"], &[&format!("\"{name}\"")]);
+    }
+}

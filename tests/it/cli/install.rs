@@ -440,3 +440,43 @@ async fn programs_that_are_installed_at_once_all_get_their_entries() {
     let config: Value = serde_json::from_str(&home.read(CURSOR_FILE)).unwrap();
     assert_eq!(config["mcpServers"].as_object().unwrap().len(), 6);
 }
+
+#[tokio::test]
+async fn the_entry_has_each_flag_of_every_command_with_its_path_made_absolute() {
+    let home = Home::with("project/servers.json", "{}");
+    let project = home.path("project").canonicalize().unwrap();
+
+    for (flag, value, is_path) in [
+        ("--config", "servers.json", true),
+        ("--skills", "skills", true),
+        ("--lock", "tools.lock", true),
+        ("--store", "memory", false),
+        ("--caller", "ann", false),
+        ("--base-url", "http://127.0.0.1:9/v1", false),
+        ("--style", "responses", false),
+        ("--model", "m", false),
+        ("--log-format", "json", false),
+    ] {
+        let ended = home
+            .run(&["install", "cursor", "--print", flag, value])
+            .await;
+
+        let path = project.join(value);
+        let written = if is_path { text(&path) } else { value };
+        let expected = json!(["serve", flag, written, "--stdio"]);
+        assert_eq!(ended.json()["mcpServers"]["fixture"]["args"], expected);
+    }
+}
+
+#[tokio::test]
+async fn installing_again_replaces_the_arguments() {
+    for (host, file) in [("cursor", CURSOR_FILE), ("codex", CODEX_FILE)] {
+        let home = Home::new();
+        home.run(&["install", host, "--caller", "ann"]).await;
+
+        home.run(&["install", host, "--model", "m"]).await;
+
+        let expected = json!([FIXTURE, "serve", "--model", "m", "--stdio"]);
+        assert_eq!(home.servers_in(file).await[0]["command"], expected);
+    }
+}

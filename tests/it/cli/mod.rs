@@ -4,6 +4,7 @@ mod commands;
 mod flags;
 mod install;
 mod own_flags;
+mod sources;
 mod variables;
 
 use std::path::Path;

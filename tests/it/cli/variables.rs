@@ -195,3 +195,13 @@ async fn at_the_depth_4_no_server_starts() {
         assert_eq!(ended.status, status, "{depth}: {}", ended.stderr);
     }
 }
+
+#[tokio::test]
+async fn a_switch_takes_true_false_1_or_0() {
+    for (value, is_on) in [("true", true), ("false", false), ("1", true), ("0", false)] {
+        let ended = run_with(&[("TOOLNEXUS_JSON", value)], &["tools"], "").await;
+
+        assert_eq!(ended.status, 0, "{value}");
+        assert_eq!(ended.stdout.starts_with('['), is_on, "{value}");
+    }
+}

@@ -1,6 +1,6 @@
 //! What each command logs, and at which level.
 
-use toolnexus::json;
+use toolnexus::{Value, json};
 
 use super::collector::{TRACE_ID, traceparent};
 use crate::mcp::legacy;
@@ -77,4 +77,19 @@ async fn no_line_is_dropped_from_a_burst_of_failed_calls() {
     let ended = run(&mut program(folder.path(), &["--stdio"]), &input).await;
 
     assert_eq!(ended.stderr.matches("`refuse` failed").count(), CALLS);
+}
+
+#[tokio::test]
+async fn with_a_json_log_the_error_that_ends_a_command_stays_plain_text() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "mcp.json", r#"{"mcpServers": {}}"#);
+    let arguments = ["chat", "--once", "hi", "--log-format", "json"];
+
+    let ended = run(&mut program(folder.path(), &arguments), "").await;
+
+    let (log, error) = ended.stderr.split_once("\nerror: ").expect(&ended.stderr);
+    assert_has(error, &["no model is configured"]);
+    for line in log.lines() {
+        assert!(line.parse::<Value>().expect(line).is_object());
+    }
 }

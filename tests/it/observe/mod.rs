@@ -6,6 +6,7 @@ mod collector;
 // Tests.
 pub(crate) mod console;
 mod errors;
+mod labels;
 mod logs;
 mod metrics;
 #[cfg(unix)]

@@ -3,10 +3,14 @@
 use axum::Router;
 use axum::http::HeaderMap;
 use reqwest::RequestBuilder;
-use toolnexus::{HttpTool, McpServer, Message, Peer, Server, ToolSpec, Toolkit, Value, json};
+use toolnexus::llm::Style;
+use toolnexus::{
+    A2aProfile, Agent, App, HttpTool, McpServer, Message, Peer, Server, ToolSpec, Toolkit, Value,
+    json,
+};
 
 use super::collector::{Collector, TRACE_ID, traceparent};
-use crate::llm::provider::{Provider, http_error};
+use crate::llm::provider::{Provider, http_error, says};
 use crate::mcp::{legacy, modern, result, text_of};
 use crate::support::{
     Log, assert_has, http, listening, mcp_and_a2a, program, reply, run, serve, spawn,
@@ -207,4 +211,17 @@ async fn a_malformed_trace_context_is_dropped() {
         let expected = "traceparent: None, tracestate: None";
         assert_eq!(text_of(&echoed), expected, "{malformed}");
     }
+}
+
+#[tokio::test]
+async fn a_trace_context_reaches_the_model_of_a_server_that_exports_nothing() {
+    let provider = Provider::start([says("ok")]).await;
+    let app = App::new(Toolkit::builder()).a2a(A2aProfile::new().agent(Agent::new("Desk")));
+    let server = serve(app.client(provider.client(Style::OpenAi))).await;
+    let request = http().post(format!("{}/a2a/desk/message:send", server.url()));
+    let request = request.header("traceparent", traceparent());
+
+    reply(request.json(&json!({ "message": Message::user("hi") }))).await;
+
+    assert_has(provider.header("traceparent").unwrap(), &[TRACE_ID]);
 }

@@ -17,6 +17,10 @@ async fn each_mistake_that_is_said_to_stop_start_up_does_and_names_its_cure() {
             r#""approval": { "destructive": true }"#,
             "move it under `toolnexus`",
         ),
+        (
+            r#""overrides": { "add": { "name": "sum" } }"#,
+            "move it under `toolnexus`",
+        ),
         (r#""inheritEnv": false"#, "in each server's entry"),
         (r#""sandboxEnable": true"#, "did you mean `sandboxEnabled`"),
         (
@@ -101,5 +105,21 @@ fn each_changed_limit_has_the_default_that_the_page_on_limits_gives() {
         if name != "storedBytes" {
             assert_has(row.cell(1), &[&format!(" {}", default.cell(1))]);
         }
+    }
+}
+
+#[tokio::test]
+async fn a_top_level_key_that_may_be_another_programs_gets_only_a_warning() {
+    for member in [
+        r#""access": [{ "tools": ["add"] }]"#,
+        r#""lock": "tools.lock""#,
+        r#""redact": ["hunter2hunter2"]"#,
+    ] {
+        let folder = folder_with(format!(r#"{{ "mcpServers": {{}}, {member} }}"#));
+
+        let ended = run_in(&folder, &["serve", "--stdio", "--config", "mcp.json"]).await;
+
+        assert_eq!(ended.status, 0, "{member}");
+        assert_has(ended.stderr, &["WARN", "move it under `toolnexus`"]);
     }
 }

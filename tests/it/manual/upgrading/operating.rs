@@ -37,7 +37,7 @@ async fn the_target_of_the_audit_is_unchanged() {
 #[tokio::test]
 async fn the_target_of_spans_is_unchanged() {
     let with_spans = log_with("warn,toolnexus::trace=debug", &[]).await;
-    let without_spans = log_with("warn", &[]).await;
+    let without_spans = log_with("warn,toolnexus::trace=info", &[]).await;
 
     assert_has(with_spans, &["execute_tool"]);
     assert!(!without_spans.contains("execute_tool"), "{without_spans}");

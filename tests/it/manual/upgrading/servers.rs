@@ -8,8 +8,8 @@ use ring::digest::{SHA256, digest};
 use toolnexus::{Server, Toolkit, Value, json};
 
 use super::{folder_with, run_in};
-use crate::mcp::{call, legacy, result};
-use crate::support::{assert_has, mcp_and_a2a, serve, spawn, write};
+use crate::mcp::{call, legacy, modern, result, text_of};
+use crate::support::{MOCK, assert_has, builder, mcp_and_a2a, serve, spawn, suspended, write};
 
 /// Starts a server of 2025-11-25, and returns its URL. Its tool `headers` gives two headers of the
 /// call as text, and so does `count`, although that promises structured content.
@@ -120,4 +120,73 @@ async fn a_tool_that_requires_a_task_is_listed_as_one_that_allows_it() {
     let listed = result(legacy(gateway.url(), "tools/list", json!({}))).await;
 
     assert_eq!(listed["tools"][0]["execution"]["taskSupport"], "optional");
+}
+
+#[tokio::test]
+async fn a_forwarded_session_id_is_replaced_by_that_of_the_server() {
+    let entry = json!({ "url": start_server().await, "forwardHeaders": ["Mcp-Session-Id"] });
+    let gateway = serve(mcp_and_a2a(Toolkit::builder().config(config_with(entry)))).await;
+    let call = modern(gateway.url(), "tools/call", json!({ "name": "up_headers" }));
+
+    let result = result(call.header("mcp-session-id", "mine")).await;
+
+    assert_has(text_of(&result), &[r#"["its-own"]"#]);
+}
+
+#[tokio::test]
+async fn a_configured_mcp_name_is_replaced_by_that_of_the_tool() {
+    // This server refuses a call whose header names another tool.
+    let server = serve(mcp_and_a2a(builder())).await;
+    let url = format!("{}/mcp", server.url());
+    let entry = json!({ "url": url, "headers": { "Mcp-Name": "mine" } });
+    let folder = folder_with(config_with(entry));
+
+    let ended = run_in(&folder, &["call", "up_whoami"]).await;
+
+    assert_eq!(ended.stdout, "anonymous\n", "{}", ended.stderr);
+}
+
+#[tokio::test]
+async fn an_override_that_says_a_servers_tool_is_not_destructive_exempts_it_from_approval() {
+    let mut config = config_with(json!({ "url": start_server().await }));
+    config["toolnexus"] = json!({
+        "approval": { "destructive": true },
+        "overrides": { "up_headers": { "hints": { "destructive": false } } },
+    });
+    let toolkit = Toolkit::builder().config(config).build().await.unwrap();
+
+    let exempt = toolkit.execute("up_headers", json!({})).await;
+
+    assert_has(exempt.text(), &["its-own"]);
+    suspended(toolkit.execute("up_count", json!({})).await);
+}
+
+#[tokio::test]
+async fn the_later_of_two_servers_tools_with_one_name_has_a_suffix_unless_it_is_excluded() {
+    for (excluded, count) in [(json!([]), 2), (json!(["c"]), 1)] {
+        let folder = folder_with(json!({ "mcpServers": {
+            "a": { "command": [MOCK, "defined", "b_c.json"] },
+            "a_b": { "command": [MOCK, "defined", "c.json"], "excludeTools": excluded },
+        } }));
+        for name in ["b_c", "c"] {
+            let schema = json!({ "type": "object" });
+            let tool = json!({ "name": name, "description": name, "inputSchema": schema });
+            let tools = json!({ "tools": [tool] });
+            write(folder.path(), &format!("{name}.json"), tools.to_string());
+        }
+
+        let listed = run_in(&folder, &["tools", "--json"]).await.json();
+
+        let mut tools = listed.as_array().unwrap().clone();
+        tools.retain(|tool| tool["source"] == "mcp");
+        assert_eq!(tools.len(), count, "{tools:?}");
+        for tool in tools {
+            let suffix = tool["name"]
+                .as_str()
+                .unwrap()
+                .strip_prefix("a_b_c")
+                .unwrap();
+            assert_eq!(suffix.is_empty(), tool["description"] == "b_c", "{tool}");
+        }
+    }
 }

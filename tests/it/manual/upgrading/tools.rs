@@ -4,11 +4,13 @@ use std::error::Error;
 use std::fmt;
 
 use toolnexus::{
-    Context, ErrorKind, FnTool, Outcome, ToolError, ToolSpec, Toolkit, Unanswered, json,
+    Context, ErrorKind, FnTool, Outcome, Output, ToolError, ToolSpec, Toolkit, Unanswered, json,
+    tool,
 };
 
 use super::{folder_with, run_in};
-use crate::support::{MOCK, assert_has, suspended, write};
+use crate::mcp::{call, text_of};
+use crate::support::{MOCK, assert_has, mcp_and_a2a, serve, suspended, write};
 
 #[tokio::test]
 async fn a_tools_own_code_gets_a_redacted_result_from_its_call() {
@@ -78,4 +80,26 @@ async fn the_file_tools_refuse_the_tokens_of_logins() {
 
     assert_has(read("toolnexus/oauth/a.json").await, &["leave it alone"]);
     assert_eq!(read("toolnexus/a.json").await, "content\n");
+}
+
+#[test]
+fn the_text_of_a_structured_string_has_no_quotes() {
+    let output = Output::from("other").with_structured(json!("plain"));
+
+    assert_eq!(output.text(), "plain");
+}
+
+/// Adds up numbers.
+#[tool]
+fn total(numbers: Vec<i64>) -> i64 {
+    numbers.iter().sum()
+}
+
+#[tokio::test]
+async fn a_list_that_an_mcp_client_sends_as_a_string_is_parsed() {
+    let server = serve(mcp_and_a2a(Toolkit::builder().function(total))).await;
+
+    let result = call(server.url(), "total", json!({ "numbers": "[1, 2]" })).await;
+
+    assert_eq!(text_of(&result), "3");
 }

@@ -137,3 +137,10 @@ async fn the_config_turns_off_a_console_that_the_code_turned_on() {
 
     assert_eq!(overview["operator"], Value::Null);
 }
+
+#[tokio::test]
+async fn the_code_turns_off_a_console_that_was_on() {
+    let server = serve(mcp_and_a2a(builder()).console(true).console(false)).await;
+
+    assert_eq!(reply(get(&server, "/console")).await.0, 404);
+}

@@ -5,6 +5,7 @@ mod audit;
 pub(crate) mod browser;
 mod listing;
 mod markdown;
+mod operators;
 mod privacy;
 mod scene;
 mod sources;

@@ -2,7 +2,8 @@
 
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{
-    A2aProfile, Agent, App, Client, Context, FnTool, Server, TaskContext, ToolError, ToolSpec, json,
+    A2aProfile, Agent, App, Client, Context, FnTool, Server, TaskContext, ToolError, ToolSpec,
+    Value, json,
 };
 
 use super::Console;
@@ -241,4 +242,52 @@ async fn an_asked_caller_sees_what_code_has_passed_only_to_a_tool_that_is_theirs
         assert_eq!(question["call"]["arguments"], expected, "{question}");
         assert_eq!(question["call"]["isPrivate"], expected.is_null());
     }
+}
+
+#[tokio::test]
+async fn a_value_of_a_journal_is_shown_up_to_1_mib() {
+    const MIB: usize = 1024 * 1024;
+    let spec = ToolSpec::new("fetch", "").durable();
+    let tool = FnTool::new(spec, async |_, cx: Context| {
+        for (name, length) in [("below", MIB - 100), ("above", MIB + 1)] {
+            cx.step(name, async move |_| Ok::<_, ToolError>("x".repeat(length)))
+                .await?;
+        }
+        Ok(())
+    });
+    let server = serve_console(mcp_and_a2a(builder().tool(tool))).await;
+    let ann = Console::of(&server, "ann");
+    let task = ann.call("fetch", json!({})).await;
+
+    let timeline = ann.get_with("timeline", &task).await;
+
+    assert!(
+        operation(&timeline, "below").1["result"]
+            .get("shown")
+            .is_some()
+    );
+    assert_eq!(operation(&timeline, "above").1["result"]["hidden"], "large");
+}
+
+#[tokio::test]
+async fn a_tools_call_keeps_the_first_300_characters_of_its_arguments() {
+    fn arguments() -> Value {
+        json!({ "id": "x".repeat(1000) })
+    }
+    let inner = FnTool::new(ToolSpec::new("inner", ""), async |_, _| Ok(()));
+    let spec = ToolSpec::new("outer", "").durable();
+    let outer = FnTool::new(spec, async |_, cx: Context| {
+        cx.call("inner", arguments()).await
+    });
+    let server = serve_console(mcp_and_a2a(builder().tool(inner).tool(outer))).await;
+    let ann = Console::of(&server, "ann");
+    let task = ann.call("outer", json!({})).await;
+
+    let timeline = ann.get_with("timeline", &task).await;
+
+    let expected = format!("{}…", &arguments().to_string()[..300]);
+    assert_eq!(
+        operation(&timeline, "inner").0["arguments"]["shown"],
+        expected
+    );
 }

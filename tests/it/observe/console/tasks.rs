@@ -238,3 +238,36 @@ async fn an_expired_call_is_no_error_and_leaves_no_arguments_in_the_calls() {
     wait_until(async || bob.get("calls").await["calls"][0]["outcome"] == "expired").await;
     assert_eq!(bob.get("calls").await["calls"][0]["error"], Value::Null);
 }
+
+#[tokio::test]
+async fn the_audit_and_the_metrics_count_an_expired_call_as_failed() {
+    let at_once = ApprovalRule::tools(["add"]).within(Duration::from_millis(1));
+    let app = mcp_and_a2a(builder().approval(Approval::rule(at_once)));
+    let server = serve(app.console(true).authenticate(tokens()).operator("ann")).await;
+    let ann = Console::of(&server, "ann");
+
+    ann.call("add", json!({ "a": 1, "b": 2 })).await;
+
+    let failed = json!({ "kind": "call", "outcome": "failed" });
+    wait_until(async || ann.get_with("audit", &failed).await["records"][0]["tool"] == "add").await;
+    let counted = r#"toolnexus_tool_calls_total{outcome="failed",source="native",tool="add"} 1"#;
+    wait_until(async || {
+        let request = http().get(format!("{}/metrics", ann.url));
+        let metrics = request.bearer_auth(&ann.token).send().await.unwrap();
+        metrics.text().await.unwrap().contains(counted)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_calls_have_neither_the_arguments_nor_the_result_of_a_call() {
+    let scene = TwoTasks::start().await;
+    let task = scene.bob.call("delete", json!({ "id": "ledger" })).await;
+
+    scene.bob.decide(&task, true).await;
+
+    wait_until(async || scene.ann.get("calls").await["calls"][0]["outcome"] == "done").await;
+    // The result is `deleted ledger`.
+    let log = scene.ann.get("calls").await.to_string();
+    assert!(!log.contains("ledger"), "{log}");
+}
