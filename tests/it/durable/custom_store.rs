@@ -10,8 +10,8 @@ use toolnexus::store::{
     TaskStore,
 };
 use toolnexus::{
-    A2aProfile, Agent, App, Arguments, Context, Message, Request, RequestKind, Service,
-    TaskContext, TaskError, ToolError, ToolSpec, Toolkit, async_trait, json, testing,
+    A2aProfile, Agent, App, Arguments, Caller, Context, Message, ModelClient, Request, RequestKind,
+    Service, TaskContext, TaskError, ToolError, ToolSpec, Toolkit, async_trait, json, testing,
 };
 
 use super::simulation::{expect_completed, expect_failed};
@@ -20,11 +20,13 @@ use super::{HOUR, SECOND};
 use crate::a2a::{outline, task};
 use crate::support::{assert_has, with_timeout};
 
-/// A store with only the methods that the first release required. It counts its commits.
+/// A store with only the methods that the first release required. It counts its commits, and
+/// the renewals of leases.
 #[derive(Clone, Default)]
 struct MinimalStore {
     inner: Arc<MemoryStore>,
     commits: Arc<AtomicUsize>,
+    renewals: Arc<AtomicUsize>,
 }
 
 #[async_trait]
@@ -93,6 +95,7 @@ impl TaskStore for MinimalStore {
     }
 
     async fn renew(&self, jobs: &[Job]) -> Result<(), StoreError> {
+        self.renewals.fetch_add(jobs.len(), Ordering::Relaxed);
         self.inner.renew(jobs).await
     }
 
@@ -171,16 +174,27 @@ async fn a_cancelled_task_is_undone() {
 }
 
 #[tokio::test]
-async fn reading_a_task_by_its_id_alone_is_unsupported() {
-    let app = World::default().clerk_app(Agent::durable, async |world, task| {
-        world.step(&task, "a").await
+async fn the_task_methods_of_the_service_are_unsupported() {
+    let app = World::default().clerk_app(Agent::durable, async |_, task| {
+        task.approval("Go on?").await.map(drop)
     });
-    let running = start(app()).await;
-    let ended = task(with_timeout(running.clerk.send("job")).await);
+    let Running { service, clerk, .. } = start(app()).await;
+    let asked = task(with_timeout(clerk.send("job")).await);
+    let yes = asked.question().unwrap().approve();
 
-    let error = running.service.task(&ended.id).await.unwrap_err();
+    let errors = [
+        service.task(&asked.id).await.unwrap_err(),
+        service
+            .answer(&asked.id, yes, &Caller::named("bob"))
+            .await
+            .unwrap_err(),
+        service.signal(&asked.id, "go", ()).await.unwrap_err(),
+        service.cancel(&asked.id).await.unwrap_err(),
+    ];
 
-    assert_eq!(error, TaskError::Unsupported);
+    for error in errors {
+        assert_eq!(error, TaskError::Unsupported);
+    }
 }
 
 #[tokio::test]
@@ -344,4 +358,49 @@ async fn a_question_expires_only_when_its_task_is_next_sent_a_message() {
         expect_failed(&task(running.clerk.send(yes).await)),
         &["expired"],
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_lease_of_a_running_task_is_renewed_five_times_in_each_lease_ms() {
+    let worker =
+        Agent::new("Clerk").handler(async |_: TaskContext| std::future::pending::<String>().await);
+    let config = json!({ "toolnexus": { "limits": { "leaseMs": 100_000 } } });
+    let app = App::new(Toolkit::builder().config(config)).a2a(A2aProfile::new().agent(worker));
+    let running = start(app).await;
+    let options = SendOptions::new().return_immediately();
+    running.clerk.send_with("job", options).await.unwrap();
+    tokio::time::sleep(SECOND).await;
+    running.store.renewals.store(0, Ordering::Relaxed);
+
+    tokio::time::sleep(200 * SECOND).await;
+
+    assert_eq!(running.store.renewals.load(Ordering::Relaxed), 10);
+}
+
+#[tokio::test]
+async fn conversations_last_only_as_long_as_their_process() {
+    let store = MinimalStore::default();
+    let model = testing::ScriptedModel::new().text("1").text("2").text("3");
+
+    for texts in [&["first", "second"][..], &["third"]] {
+        let app = App::new(Toolkit::builder())
+            .a2a(A2aProfile::new().agent(Agent::new("Clerk")))
+            .client(ModelClient::with_provider(model.clone()));
+        let service = app.store(store.clone()).build().await.unwrap();
+        let clerk = testing::a2a_client(&service, "/a2a/clerk").await.unwrap();
+        for text in texts {
+            clerk
+                .send(Message::user(*text).in_context("chat"))
+                .await
+                .unwrap();
+        }
+        service.stop().await;
+    }
+
+    let requests = model.requests();
+    let shown: Vec<_> = requests
+        .iter()
+        .map(|request| request.messages.len())
+        .collect();
+    assert_eq!(shown, [1, 3, 1]);
 }

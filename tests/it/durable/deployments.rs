@@ -225,3 +225,35 @@ async fn a_cancellation_begins_no_new_wait_and_names_the_undos_behind_it() {
     assert_has(task.status.text(), &["`a`", "did not run"]);
     assert_eq!(world.effects(), ["a", "deploy"]);
 }
+
+#[tokio::test]
+async fn a_changed_prompt_in_another_column_of_the_same_line_is_a_new_question() {
+    let task = approve_after_deployment(&World::default(), async |version, _, cx| {
+        let is_old = matches!(version, Version::Old);
+        #[rustfmt::skip]
+        let approval = if is_old { cx.approval("Pay 5?") } else { cx.approval("Pay 500?") };
+        approval.await?;
+        Ok("paid".into())
+    })
+    .await;
+
+    assert_eq!(task.question().unwrap().prompt(), "Pay 500?");
+}
+
+#[tokio::test]
+async fn a_result_that_parses_as_the_new_type_of_its_step_is_replayed() {
+    let task = approve_after_deployment(&World::default(), async |version, world, cx| {
+        let quote = match version {
+            Version::Old => Some(world.step(&cx, "quote").await?),
+            Version::New => {
+                cx.step("quote", async |_| Ok::<Option<String>, ToolError>(None))
+                    .await?
+            }
+        };
+        cx.approval("Go on?").await?;
+        Ok(quote.unwrap_or_default())
+    })
+    .await;
+
+    assert_eq!(expect_completed(&task), "quote");
+}

@@ -9,6 +9,7 @@ mod chat;
 mod custom_store;
 mod deployments;
 mod first_release;
+mod long_calls;
 mod model;
 mod property;
 mod protocols;

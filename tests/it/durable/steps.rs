@@ -11,8 +11,8 @@ use toolnexus::{
 };
 
 use super::simulation::{approve, decline, expect_completed, expect_failed, start_flow};
-use super::unique_number;
 use super::world::World;
+use super::{HOUR, SECOND, unique_number};
 use crate::support::{assert_has, mcp_and_a2a, suspended};
 
 #[tokio::test]
@@ -305,20 +305,29 @@ async fn a_result_that_is_not_json_fails_the_call_and_says_that_its_step_was_not
 
 #[tokio::test]
 async fn the_body_of_a_step_cannot_use_the_journal() {
-    let world = World::default();
-    let app = world.flow_app(async |world, cx| {
-        let nest_a_step = async |_| {
-            // The task must fail even though its code ignores the error.
-            let inner = world.step(&cx, "inner").await;
-            Ok::<_, ToolError>(inner.unwrap_or_default())
-        };
-        cx.step("outer", nest_a_step).await
-    });
+    for misuse in ["step", "call", "approve", "approval", "sleep", "signal"] {
+        let world = World::default();
+        let app = world.flow_app(move |world, cx| async move {
+            let body = async |_| {
+                // The task must fail even though its code ignores the error.
+                let succeeded = match misuse {
+                    "step" => world.step(&cx, "inner").await.is_ok(),
+                    "call" => cx.call("charge", json!({})).await.is_ok(),
+                    "approve" => cx.approve("Go on?").is_ok(),
+                    "approval" => cx.approval("Go on?").await.is_ok(),
+                    "sleep" => cx.sleep(HOUR).await.is_ok(),
+                    _ => cx.signal::<()>("go").await.is_ok(),
+                };
+                Ok::<_, ToolError>(succeeded.to_string())
+            };
+            cx.step("outer", body).await
+        });
 
-    let (_, task) = start_flow(app).await;
+        let (_, task) = start_flow(app).await;
 
-    assert_has(expect_failed(&task), &["the body of a step cannot"]);
-    assert!(world.effects().is_empty());
+        assert_has(expect_failed(&task), &["the body of a step cannot"]);
+        assert!(world.effects().is_empty(), "{misuse}");
+    }
 }
 
 #[tokio::test]
@@ -378,4 +387,74 @@ async fn steps_and_waits_work_in_a_tool_that_returns_anyhow_errors() {
     let task = decline(&mut simulation, &task).await;
 
     assert_eq!(expect_failed(&task), "quoted: declined: Pay? (no)");
+}
+
+/// An app with `flow`, and with the tool `refuse`, which logs its name and fails.
+fn app_with_refusal(world: &World, flow: FnTool) -> App {
+    let refuse = world.tool(ToolSpec::new("refuse", ""), async |world, _, _| {
+        world
+            .act_and_fail("refuse", ToolError::of(ErrorKind::Unavailable, "no"))
+            .await
+    });
+    mcp_and_a2a(Toolkit::builder().tool(refuse).tool(flow))
+}
+
+#[tokio::test]
+async fn a_failed_call_replays_its_error_and_does_not_run_again() {
+    let world = World::default();
+    let app = world.app(|world| {
+        let flow = world.tool(ToolSpec::new("flow", "").durable(), async |_, _, cx| {
+            let error = cx.call("refuse", json!({})).await.unwrap_err();
+            cx.approval("Go on?").await?;
+            Ok(format!("{:?}: {error}", error.kind()))
+        });
+        app_with_refusal(world, flow)
+    });
+    let (mut simulation, task) = start_flow(app).await;
+
+    let task = approve(&mut simulation, &task).await;
+
+    assert_eq!(expect_completed(&task), "Unavailable: no");
+    assert_eq!(world.effects(), ["refuse"]);
+}
+
+/// Runs a step that takes a second, in a `try_join!` with a call or a wait that fails at once.
+async fn fail_beside_a_step(world: World, cx: Context, is_call: bool) -> Result<String, ToolError> {
+    let take_a_second = async {
+        tokio::time::sleep(SECOND).await;
+        world.act("slow").await
+    };
+    let undo_world = world.clone();
+    let slow = cx
+        .step("slow", |_| take_a_second)
+        .undo(async move |_: String| undo_world.act("undo").await);
+    let failing = async {
+        if is_call {
+            cx.call("refuse", json!({})).await.map(drop)
+        } else {
+            cx.signal::<()>("go").within(Duration::ZERO).await
+        }
+    };
+    Ok(tokio::try_join!(slow, failing)?.0)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failing_call_or_wait_lets_a_concurrent_step_finish() {
+    for (is_call, expected) in [
+        (true, &["refuse", "slow", "undo"][..]),
+        (false, &["slow", "undo"]),
+    ] {
+        let world = World::default();
+        let app = world.app(move |world| {
+            let flow = world.tool(ToolSpec::new("flow", "").durable(), move |world, _, cx| {
+                fail_beside_a_step(world, cx, is_call)
+            });
+            app_with_refusal(world, flow)
+        });
+
+        let (_, task) = start_flow(app).await;
+
+        expect_failed(&task);
+        assert_eq!(world.effects(), expected);
+    }
 }

@@ -131,3 +131,26 @@ async fn a_step_that_an_error_beside_it_has_dropped_is_not_undone_and_is_named()
     );
     assert_eq!(world.effects(), ["slow"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_a_select_has_dropped_is_not_undone_and_is_named() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        let undo_world = world.clone();
+        let slow = cx
+            .step("slow", |_| slow_once(world.clone()))
+            .undo(async move |_: String| undo_world.act("undo").await);
+        tokio::select! {
+            result = slow => result,
+            () = tokio::time::sleep(SECOND) => Err("too late".into()),
+        }
+    });
+
+    let (_, task) = start_flow(app).await;
+
+    assert_has(
+        expect_failed(&task),
+        &["`slow` did not run", "outcome is unknown"],
+    );
+    assert_eq!(world.effects(), ["slow"]);
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use toolnexus::a2a::{Task, TaskState};
+use toolnexus::a2a::{SendOptions, Task, TaskState};
 use toolnexus::testing::{Simulation, a2a_client, each_crash};
 use toolnexus::{
     Agent, App, Context, ErrorKind, Message, Outcome, Reply, ToolError, ToolSpec, Toolkit, json,
@@ -14,7 +14,7 @@ use super::simulation::{
 use super::world::{World, not_durable};
 use super::{HOUR, PAST_RETENTION};
 use crate::a2a::task;
-use crate::support::{assert_has, with_timeout};
+use crate::support::{assert_has, wait_until, with_timeout};
 
 /// The effects of the steps `a` and `b`, once both have been undone.
 pub(super) const BOTH_UNDONE: [&str; 4] = ["a", "b", "undo b", "undo a"];
@@ -298,4 +298,65 @@ async fn a_task_that_waits_in_the_memory_store_is_not_undone_when_the_service_st
     with_timeout(service.stop()).await;
 
     assert_eq!(world.effects(), ["a", "b"]);
+}
+
+#[tokio::test]
+async fn an_undo_that_a_crash_interrupts_runs_again() {
+    let mut was_repeated = false;
+    each_crash(async |crash| {
+        let world = World::default();
+        let app = world.flow_app(async |world, cx| {
+            world.undoable_step(&cx, "a").await?;
+            Err("no".into())
+        });
+        let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+
+        simulation.call("flow", json!({})).await.unwrap();
+
+        was_repeated |= world.effects() == ["a", "undo a", "undo a"];
+    })
+    .await;
+
+    assert!(was_repeated);
+}
+
+#[tokio::test]
+async fn a_signal_that_does_not_arrive_in_time_undoes_its_call() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        world.undoable_step(&cx, "a").await?;
+        cx.signal::<String>("shipped").within(HOUR).await
+    });
+    let (mut simulation, task) = start_flow(app).await;
+
+    let task = advance(&mut simulation, HOUR, &task).await;
+
+    assert_has(expect_failed(&task), &["`shipped` has expired"]);
+    assert_eq!(world.effects(), ["a", "undo a"]);
+}
+
+#[tokio::test]
+async fn a_handler_that_is_not_durable_is_undone_after_a_crash_instead_of_resumed() {
+    let world = World::default();
+    let app = world.clerk_app(not_durable, async |world, task| {
+        world.undoable_step(&task, "a").await?;
+        let hang = async |_| {
+            world.act("hang").await?;
+            std::future::pending::<Result<String, ToolError>>().await
+        };
+        task.step("hang", hang).idempotent().await
+    });
+    let mut simulation = Simulation::start(app).await.unwrap();
+    let clerk = a2a_client(simulation.service(), "/a2a/clerk")
+        .await
+        .unwrap();
+    let options = SendOptions::new().return_immediately();
+    let id = task(clerk.send_with("job", options).await).id;
+    wait_until(async || world.count("hang") == 1).await;
+
+    with_timeout(simulation.restart()).await.unwrap();
+
+    let ended = simulation.task(&id).await.unwrap();
+    assert_has(expect_failed(&ended), &["not declared safe to repeat"]);
+    assert_eq!(world.effects(), ["a", "hang", "undo a"]);
 }

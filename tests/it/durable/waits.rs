@@ -380,3 +380,39 @@ async fn each_wait_causes_one_replay() {
     assert_eq!(expect_completed(&task), "1Z");
     assert_eq!(world.count("run"), 4);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tools_timeout_counts_its_sleeps_of_100_ms() {
+    let spec = ToolSpec::new("flow", "").durable().with_timeout(SECOND);
+    let flow = World::default().tool(spec, async |_, _, cx| {
+        for _ in 0..100 {
+            cx.sleep(Duration::from_millis(100)).await?;
+        }
+        Ok("awake".into())
+    });
+    let app = mcp_and_a2a(Toolkit::builder().tool(flow));
+    let service = app.build().await.unwrap();
+
+    let outcome = McpClient::new(&service).call("flow", json!({})).await;
+
+    assert_has(outcome.text(), &["within its timeout of 1s"]);
+}
+
+#[tokio::test]
+async fn a_task_keeps_the_roles_and_scopes_that_its_caller_had_at_its_start() {
+    let app = World::default().flow_app(async |_, cx| {
+        cx.approval("Go on?").await?;
+        let caller = cx.caller();
+        Ok(json!([caller.has_role("buyer"), caller.has_scope("orders")]).to_string())
+    });
+    let mut simulation = Simulation::start(app).await.unwrap();
+    let ann = Caller::named("ann");
+    simulation.set_caller(ann.clone().with_role("buyer").with_claim("scope", "orders"));
+    let task = simulation.call("flow", json!({})).await.unwrap();
+    simulation.restart().await.unwrap();
+
+    simulation.set_caller(ann);
+    let task = approve(&mut simulation, &task).await;
+
+    assert_eq!(expect_completed(&task), "[true,true]");
+}

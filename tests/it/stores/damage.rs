@@ -17,6 +17,13 @@ async fn cluster_on(store: Option<String>) -> (Cluster, String) {
     (cluster, url)
 }
 
+/// Asserts that `select` finds a row in the SQLite file at `url`.
+async fn assert_is_kept(url: &str, select: &'static str) {
+    let mut database = SqliteConnection::connect(url).await.unwrap();
+    let row = sqlx::query(select).fetch_optional(&mut database).await;
+    assert!(row.unwrap().is_some(), "{select}");
+}
+
 /// Statements that each damage the task `ID` in another way.
 const DAMAGE: [&str; 5] = [
     "UPDATE toolnexus_tasks SET record = substr(record, 1, length(record) / 2) WHERE id = 'ID'",
@@ -174,6 +181,11 @@ async fn a_damaged_webhook_gets_no_more_deliveries_and_stops_neither_its_task_no
     let end = json!(shipped.status);
     let ends = events.iter().filter(|event| event["status"] == end);
     assert_eq!(ends.count(), 1);
+    assert_is_kept(
+        &url,
+        "SELECT 1 FROM toolnexus_webhooks WHERE delivery = '{' AND job = '['",
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -193,6 +205,8 @@ async fn a_damaged_conversation_fails_its_own_tasks_at_once() {
         .wait_for(&["conversation `broken`", "damaged"])
         .await;
     assert_eq!(recall(&clerk, "other").await, "recall");
+    let select = "SELECT 1 FROM toolnexus_messages WHERE messages = '[{'";
+    assert_is_kept(&sqlite_url(cluster.folder.path()), select).await;
 }
 
 /// Starts a purchase, which reserves its budget and then asks for approval. Returns its id.

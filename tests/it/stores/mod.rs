@@ -11,6 +11,7 @@ mod cluster;
 mod contents;
 mod damage;
 pub(crate) mod databases;
+mod leases;
 mod model;
 mod opening;
 mod postgres;

@@ -210,3 +210,33 @@ async fn the_command_call_does_not_open_the_store() {
     assert_has(ended.stdout + &ended.stderr, &["`shipped` cannot arrive"]);
     assert!(!folder.join("tasks.db").exists());
 }
+
+#[tokio::test]
+async fn retention_deletes_a_task_that_waits_for_input_once_it_has_been_idle_for_that_long() {
+    let cluster = Cluster::new(SQLITE, json!({ "storeRetentionMs": 3_600_000 })).await;
+    let mut replica = cluster.start_replica().await;
+    let courier = replica.agent("courier").await;
+    let younger = task(courier.send("confirm").await);
+    let older = task(courier.send("confirm").await);
+    replica.kill().await;
+    for (id, minutes) in [(&younger.id, 50), (&older.id, 61)] {
+        let age = minutes * 60_000;
+        let sql =
+            format!("UPDATE toolnexus_tasks SET changed_at = changed_at - {age} WHERE id = '{id}'");
+        execute(&sqlite_url(cluster.folder.path()), &sql).await;
+    }
+
+    // A process prunes as it starts.
+    let replica = cluster.start_replica().await;
+
+    let courier = replica.agent("courier").await;
+    wait_until(async || {
+        let found = courier.task(&older.id).await;
+        found.is_err_and(|error| error.code() == Some(TASK_NOT_FOUND))
+    })
+    .await;
+    assert_eq!(
+        courier.task(&younger.id).await.unwrap().state(),
+        TaskState::InputRequired
+    );
+}

@@ -3,15 +3,10 @@
 use futures_util::future::join_all;
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use toolnexus::a2a::{Client, ListOptions, SendOptions, StreamEvent, TaskState};
-use toolnexus::store::{Scope, TaskStore as _};
-use toolnexus::testing::a2a_client;
-use toolnexus::{
-    A2aProfile, Agent, App, Caller, CancellationToken, Message, SqlStore, TaskContext, ToolError,
-    Toolkit, json,
-};
+use toolnexus::{Message, json};
 
 use super::cluster::{Cluster, Replica, SQLITE, answer, input_responses, recall, settled, submit};
-use super::databases::{create_postgres, sqlite_url, start_postgres, stop_postgres};
+use super::databases::{create_postgres, start_postgres, stop_postgres};
 use crate::a2a::{outline, task};
 use crate::mcp::tasks::{reached, tasked};
 use crate::mcp::{self, modern, result, text_of};
@@ -389,49 +384,4 @@ async fn each_replica_has_its_own_rate_limit() {
     wait_until(async || ping(&first).await == 429).await;
 
     assert_eq!(ping(&second).await, 200);
-}
-
-#[tokio::test]
-async fn a_run_whose_task_has_been_taken_over_starts_no_further_step() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = SqlStore::open(&sqlite_url(folder.path())).await.unwrap();
-    let (steps, mut begun) = tokio::sync::mpsc::unbounded_channel();
-    let release = CancellationToken::new();
-    let released = release.clone();
-    let agent = Agent::new("worker")
-        .durable()
-        .handler(move |task: TaskContext| {
-            let steps = steps.clone();
-            let released = released.clone();
-            async move {
-                for name in ["first", "second"] {
-                    let body = async |_| {
-                        steps.send(name).unwrap();
-                        released.cancelled().await;
-                        Ok::<_, ToolError>(())
-                    };
-                    task.step(name, body).await?;
-                }
-                Ok::<_, ToolError>(())
-            }
-        });
-    let app = App::new(Toolkit::builder()).a2a(A2aProfile::new().agent(agent));
-    let service = app.store(store.clone()).build().await.unwrap();
-    let id = submit(&a2a_client(&service, "/").await.unwrap(), "job").await;
-    assert_eq!(with_timeout(begun.recv()).await, Some("first"));
-
-    // This is the write with which another process takes a task over.
-    let scope = Scope::new(&Caller::default(), None, "worker");
-    let version = store.get(&scope, &id).await.unwrap().unwrap().version();
-    let takeover = [serde_json::from_value(json!("takenOver")).unwrap()];
-    assert!(store.append(&scope, &id, version, &takeover).await.unwrap());
-    release.cancel();
-    // This waits for every run.
-    with_timeout(service.stop()).await;
-
-    assert!(begun.is_empty());
-    assert_eq!(
-        store.get(&scope, &id).await.unwrap().unwrap().version(),
-        version + 1
-    );
 }

@@ -10,7 +10,7 @@ use super::databases::{execute, sqlite_url};
 use super::model::APPROVED_ANSWER;
 use crate::a2a::task;
 use crate::mcp::tasks::tasked;
-use crate::mcp::{result, text_of};
+use crate::mcp::{self, result, text_of};
 use crate::support::{assert_has, http, reply, wait_until};
 
 /// A crash, and an orderly shutdown.
@@ -220,9 +220,9 @@ async fn a_task_that_is_taken_over_too_often_fails() {
     assert_has(ended.status.text(), &["taskTakeovers"]);
 }
 
-/// Sends the replica SIGTERM, and waits until it says that it is not ready.
-async fn start_draining(replica: &Replica) {
-    replica.signal("TERM").await;
+/// Sends the replica `signal`, and waits until it says that it is not ready.
+async fn start_draining(replica: &Replica, signal: &str) {
+    replica.signal(signal).await;
     wait_until(async || {
         let response = http().get(format!("{}/readyz", replica.url)).send().await;
         response.is_ok_and(|response| response.status() == 503)
@@ -232,33 +232,37 @@ async fn start_draining(replica: &Replica) {
 
 #[tokio::test]
 async fn a_draining_process_stays_healthy_and_refuses_only_new_tasks() {
-    let cluster = Cluster::new(SQLITE, json!({ "shutdownGraceMs": 60_000 })).await;
-    let replica = cluster.start_replica().await;
-    let courier = replica.agent("courier").await;
-    let id = submit(&courier, "stuck").await;
-    cluster.wait_until_started(&["ship stuck"]).await;
+    for signal in ["TERM", "INT"] {
+        let cluster = Cluster::new(SQLITE, json!({ "shutdownGraceMs": 60_000 })).await;
+        let replica = cluster.start_replica().await;
+        let courier = replica.agent("courier").await;
+        let id = submit(&courier, "stuck").await;
+        cluster.wait_until_started(&["ship stuck"]).await;
 
-    start_draining(&replica).await;
+        start_draining(&replica, signal).await;
 
-    let (health, _) = reply(http().get(format!("{}/healthz", replica.url))).await;
-    assert_eq!(health, 200);
-    wait_until(async || courier.send("late").await.unwrap_err().status() == Some(503)).await;
-    assert_eq!(courier.task(&id).await.unwrap().state(), TaskState::Working);
+        let (health, _) = reply(http().get(format!("{}/healthz", replica.url))).await;
+        assert_eq!(health, 200);
+        wait_until(async || courier.send("late").await.unwrap_err().status() == Some(503)).await;
+        assert_eq!(courier.task(&id).await.unwrap().state(), TaskState::Working);
+    }
 }
 
 #[tokio::test]
 async fn a_draining_process_lets_running_work_finish_before_it_exits() {
-    let cluster = Cluster::new(SQLITE, json!({ "shutdownGraceMs": 60_000 })).await;
-    let mut replica = cluster.start_replica().await;
-    let id = submit(&replica.agent("courier").await, "stuck").await;
-    start_draining(&replica).await;
+    for signal in ["TERM", "INT"] {
+        let cluster = Cluster::new(SQLITE, json!({ "shutdownGraceMs": 60_000 })).await;
+        let mut replica = cluster.start_replica().await;
+        let id = submit(&replica.agent("courier").await, "stuck").await;
+        start_draining(&replica, signal).await;
 
-    cluster.release_stuck_jobs();
+        cluster.release_stuck_jobs();
 
-    assert!(replica.wait_for_exit().await.success());
-    let replica = cluster.start_replica().await;
-    let courier = replica.agent("courier").await;
-    assert_eq!(courier.task(&id).await.unwrap().text(), "ship done");
+        assert!(replica.wait_for_exit().await.success());
+        let replica = cluster.start_replica().await;
+        let courier = replica.agent("courier").await;
+        assert_eq!(courier.task(&id).await.unwrap().text(), "ship done");
+    }
 }
 
 #[tokio::test]
@@ -318,4 +322,23 @@ async fn a_request_state_that_was_given_out_before_a_crash_still_works() {
 
     let answered = result(tasked(&replica.url, "tools/call", call)).await;
     assert_eq!(text_of(&answered), "deleted 7");
+}
+
+#[tokio::test]
+async fn an_mcp_call_that_is_no_task_is_not_replayed_even_if_that_would_be_safe() {
+    let cluster = Cluster::new(SQLITE, json!({})).await;
+    let mut replica = cluster.start_replica().await;
+    tokio::select! {
+        ended = mcp::call(&replica.url, "peek", json!({ "job": "stuck" })) => panic!("{ended}"),
+        () = cluster.wait_until_started(&["peek stuck"]) => {}
+    }
+    let later_task = Started::on(&replica, "tools", stuck_call("peek")).await;
+    cluster.wait_until_started(&["peek stuck call"]).await;
+
+    replica.kill().await;
+    cluster.release_stuck_jobs();
+    let replica = cluster.start_replica().await;
+
+    assert_completed_with(later_task.settled_on(&replica).await, "peek done");
+    assert_eq!(cluster.runs("peek stuck"), 1);
 }

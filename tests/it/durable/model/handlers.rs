@@ -212,3 +212,27 @@ async fn any_other_run_is_made_again_by_each_replay() {
     let one_run = ["turn 1 of a", "charge a", "turn 2 of a"];
     assert_eq!(world.effects(), one_run.repeat(2));
 }
+
+#[tokio::test]
+async fn a_durable_handlers_run_over_another_toolkit_is_made_again_unless_it_is_part_of_the_task() {
+    for (is_part, runs) in [(true, 1), (false, 2)] {
+        let world = World::default();
+        let app = world.clerk_app(Agent::durable, move |world, task| async move {
+            let toolkit = world.tools().build().await.unwrap();
+            let client = fake_client(&world);
+            let mut run = client.run(job("a", &["charge"]), &toolkit);
+            if is_part {
+                run = run.part_of(&task);
+            }
+            run.await?;
+            task.approval("Send it?").await?;
+            Ok::<_, ToolError>(())
+        });
+        let (mut simulation, task) = start_clerk(app).await;
+
+        approve(&mut simulation, &task).await;
+
+        let one_run = ["turn 1 of a", "charge a", "turn 2 of a"];
+        assert_eq!(world.effects(), one_run.repeat(runs));
+    }
+}
