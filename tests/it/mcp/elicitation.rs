@@ -116,3 +116,22 @@ async fn request_state_does_not_show_what_it_holds() {
     let bytes = BASE64_URL_SAFE_NO_PAD.decode(state).unwrap();
     assert!(!String::from_utf8_lossy(&bytes).contains("private"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn request_state_is_valid_for_as_long_as_question_ttl_ms_says() {
+    let limits = json!({ "toolnexus": { "limits": { "questionTtlMs": 60_000 } } });
+    let service = mcp_and_a2a(builder().config(limits)).build().await.unwrap();
+    let client = McpClient::new(&service);
+
+    for (seconds, expected) in [(55, "deleted 7"), (65, "has expired")] {
+        let arguments = json!({ "id": "7" });
+        let mut suspension = suspended(client.call("delete", arguments.clone()).await);
+        suspension.answer(suspension.request().approve()).unwrap();
+
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+        let cx = Context::default().resuming(suspension);
+        let outcome = client.call_with("delete", arguments, cx).await;
+
+        assert_has(outcome.text(), &[expected]);
+    }
+}

@@ -7,16 +7,19 @@ use axum::middleware::map_request;
 use futures_util::StreamExt as _;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use toolnexus::{
-    A2aProfile, Agent, App, Context, McpProfile, McpServer, Outcome, Server, Skill, TaskContext,
-    Toolkit, Value, json,
+    A2aProfile, Agent, App, Context, FnTool, McpProfile, McpServer, Outcome, Server, Skill,
+    TaskContext, ToolError, ToolSpec, Toolkit, Value, json,
 };
 
 use super::client::{Client, Exchange};
-use super::requests::{MODERN, accept, modern, result, text_of};
+use super::requests::{
+    MODERN, accept, initialize, legacy, modern, next_message, post_in_session, result, stream,
+    text_of,
+};
 use super::scripted::Script;
-use super::setup::{everything, execute_text, gateway_to, host};
+use super::setup::{everything, execute_text, gateway_to, host, upstream};
 use crate::support::{
-    assert_has, builder, mcp_and_a2a, mock, serve, spawn, suspended, tokens, wait_until,
+    MINUTE, assert_has, builder, mcp_and_a2a, mock, serve, spawn, suspended, tokens, wait_until,
     with_timeout,
 };
 
@@ -379,4 +382,53 @@ async fn the_instructions_of_a_server_follow_the_gateways_own() {
     let greeting = result(modern(gateway.url(), "server/discover", json!({}))).await;
 
     assert_eq!(greeting["instructions"], "Be brief.\n\n# up\n\nBe gentle.");
+}
+
+#[tokio::test]
+async fn a_cancellation_reaches_the_server_in_each_pairing() {
+    // Each call hands the test a channel, which closes when the call is dropped.
+    let (sender, mut calls) = unbounded_channel();
+    let watch = FnTool::new(ToolSpec::new("watch", ""), move |_, cx| {
+        let (running, ended) = tokio::sync::oneshot::channel::<()>();
+        sender.send(ended).unwrap();
+        async move {
+            let _running = running;
+            cx.progress(1, None, "");
+            std::future::pending::<Result<(), ToolError>>().await
+        }
+    });
+    let server = serve(mcp_and_a2a(builder().tool(watch))).await;
+    let call = || json!({ "name": "up_watch", "_meta": { "progressToken": "p" } });
+    let method = "notifications/cancelled";
+    let cancel = json!({ "jsonrpc": "2.0", "method": method, "params": { "requestId": 1 } });
+
+    for path in ["/mcp/sse", "/mcp"] {
+        // The timeout would also cancel the call, so it is longer than the test waits.
+        let remote = McpServer::remote("up", format!("{}{path}", server.url()));
+        let gateway = gateway_to(remote.timeout(5 * MINUTE)).await;
+        let url = gateway.url();
+        let session = initialize(url, json!({})).await;
+        let request = legacy(url, "tools/call", call()).header("mcp-session-id", &session);
+        let mut messages = stream(request).await;
+        next_message(&mut messages).await;
+        post_in_session(url, &session, cancel.clone()).await;
+        with_timeout(calls.try_recv().unwrap()).await.unwrap_err();
+
+        let mut messages = stream(modern(url, "tools/call", call())).await;
+        next_message(&mut messages).await;
+        drop(messages);
+        with_timeout(calls.try_recv().unwrap()).await.unwrap_err();
+    }
+}
+
+#[tokio::test]
+async fn a_toolkit_gets_the_prompt_of_its_server() {
+    let server = serve(mcp_and_a2a(everything())).await;
+    let toolkit = host(upstream(&server)).await;
+
+    let prompt = toolkit
+        .get_prompt("up_review", json!({ "code": "x", "tone": "blunt" }))
+        .await;
+
+    assert_has(prompt.unwrap(), &["Review x 1 times."]);
 }

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse as _, Response};
 use axum::routing::post;
 use axum::{Json, Router};
+use futures_util::{StreamExt as _, stream};
+use tokio::sync::Notify;
 use toolnexus::{McpServer, Value, json};
 
 use super::client::Client;
-use super::requests::{MODERN, call, next_message};
-use super::scripted::Script;
+use super::requests::{LEGACY, MODERN, call, next_message};
+use super::scripted::{Script, notification, open_stream};
 use super::setup::{execute_text, host, write_mock_config};
 use crate::support::{Log, assert_has, listening, logging, program, spawn, with_timeout, write};
 
@@ -199,4 +202,35 @@ async fn a_changed_schema_is_logged() {
 
     let warning = ["WARN", "has changed the description or a schema of `up_t`"];
     Log::of(lines).wait_for(&warning).await;
+}
+
+#[tokio::test]
+async fn a_stream_that_breaks_off_is_reopened_with_its_last_id() {
+    let breaks = Arc::new(Notify::new());
+    let signal = breaks.clone();
+    let script = Script::new(LEGACY)
+        .capability("tools", json!({ "listChanged": true }))
+        .on("GET", move |get| {
+            if get.earlier > 0 {
+                return open_stream(String::new());
+            }
+            let change = notification("notifications/tools/list_changed", json!({}));
+            let event = format!("id: e7\nretry: 10\ndata: {change}\n\n");
+            let signal = signal.clone();
+            let failure = stream::once(async move {
+                signal.notified().await;
+                Err(std::io::Error::other("broken"))
+            });
+            let body = Body::from_stream(stream::iter([Ok(event)]).chain(failure));
+            ([("content-type", "text/event-stream")], body).into_response()
+        });
+    let server = script.start().await;
+    let _toolkit = host(server.up()).await;
+    // The second listing shows that the event has arrived.
+    server.wait_for(2, "tools/list").await;
+
+    breaks.notify_one();
+
+    let opened = server.wait_for(2, "GET").await;
+    assert_eq!(opened[1].header("last-event-id"), Some("e7"));
 }

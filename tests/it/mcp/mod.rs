@@ -38,6 +38,7 @@ mod splicing;
 mod stdio;
 pub(crate) mod tasks;
 pub(crate) mod transports;
+mod unasked;
 
 pub(crate) use client::Client;
 pub(crate) use requests::{accept, call, initialize, legacy, modern, result, text_of};

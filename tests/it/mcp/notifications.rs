@@ -1,6 +1,6 @@
 //! Progress, cancellation, log lines, and notifications of a changed list or resource.
 
-use toolnexus::{Value, json};
+use toolnexus::{FnTool, LogLevel, ToolSpec, Value, json};
 
 use super::client::Client;
 use super::requests::{
@@ -105,5 +105,43 @@ async fn a_subscriber_is_notified_of_only_its_own_resource_and_of_a_new_prompt()
         let change = next_message(&mut notifications).await;
         let method = &change["method"];
         assert_eq!(method, "notifications/prompts/list_changed", "{client}");
+    }
+}
+
+#[tokio::test]
+async fn the_level_of_a_legacy_session_is_info_at_first() {
+    let chatty = FnTool::new(ToolSpec::new("chat", ""), async |_, cx| {
+        cx.log(LogLevel::Debug, "debug");
+        cx.log(LogLevel::Info, "info");
+        Ok("done")
+    });
+    let server = serve(mcp_and_a2a(builder().tool(chatty))).await;
+    let client = Client::legacy(server.url()).await;
+
+    let exchange = client
+        .converse("tools/call", json!({ "name": "chat" }), &[])
+        .await;
+
+    let lines: Vec<_> = exchange.before.iter().map(|line| &line["data"]).collect();
+    assert_eq!(lines, ["info"]);
+}
+
+#[tokio::test]
+async fn legacy_and_modern_clients_are_notified_of_a_changed_list_of_resources() {
+    let server = serve(mcp_and_a2a(everything())).await;
+    let session = initialize(server.url(), json!({})).await;
+    let mut legacy_stream = stream(listen_in_session(server.url(), &session)).await;
+    let params = json!({ "notifications": { "resourcesListChanged": true } });
+    let mut modern_stream = stream(modern(server.url(), "subscriptions/listen", params)).await;
+    // The first message only acknowledges the subscription.
+    next_message(&mut modern_stream).await;
+
+    assert!(server.service().toolkit().remove_resource("map://origin"));
+
+    for messages in [&mut legacy_stream, &mut modern_stream] {
+        assert_eq!(
+            next_message(messages).await["method"],
+            "notifications/resources/list_changed"
+        );
     }
 }

@@ -362,7 +362,8 @@ fn count_schema() -> Value {
 #[tokio::test]
 async fn a_result_that_breaks_its_output_schema_is_an_error_that_keeps_the_result() {
     let definition = json!({ "name": "count", "outputSchema": count_schema() });
-    let result = json!({ "content": [], "structuredContent": { "n": "six" } });
+    let mut result = text("half a dozen");
+    result["structuredContent"] = json!({ "n": "six" });
     let script = Script::new(LEGACY).tool(definition, result);
     let gateway = gateway_to(script.start().await.up()).await;
 
@@ -370,7 +371,10 @@ async fn a_result_that_breaks_its_output_schema_is_an_error_that_keeps_the_resul
 
     assert_eq!(result["isError"], true);
     assert_has(text_of(&result), &["has run", "output schema", "/n"]);
-    assert_eq!(result["content"][1]["text"], r#"{"n":"six"}"#);
+    assert_has(
+        &result["content"],
+        &["half a dozen", r#""{\"n\":\"six\"}""#],
+    );
     assert_eq!(result.get("structuredContent"), None);
 }
 

@@ -355,3 +355,44 @@ async fn a_stream_is_resumed_only_on_its_own_replica() {
         assert_eq!(resume.send().await.unwrap().status(), expected);
     }
 }
+
+#[tokio::test]
+async fn an_older_client_gets_an_id_with_a_progress_report_a_log_message_or_a_question() {
+    let (app, _payment) = Payment::app_from(everything());
+    let server = serve(app).await;
+    let logging = json!({ "name": "edit", "arguments": { "id": 1 } });
+
+    for params in [pay_with_progress(), logging, json!({ "name": "enrol" })] {
+        let session = initialize_as(server.url(), "2025-06-18", json!({ "elicitation": {} })).await;
+        let call = legacy(server.url(), "tools/call", params);
+        let id = first_event_id(call.header("mcp-session-id", &session)).await;
+
+        let resume = listen_in_session(server.url(), &session).header("last-event-id", id);
+        assert_eq!(resume.send().await.unwrap().status(), 200);
+    }
+}
+
+#[tokio::test]
+async fn a_session_keeps_exactly_16_finished_streams() {
+    let server = serve(mcp_and_a2a(builder())).await;
+    let session = initialize(server.url(), json!({})).await;
+    // This reads the stream to its end.
+    let resume = async |id: &str| {
+        reply(listen_in_session(server.url(), &session).header("last-event-id", id))
+            .await
+            .0
+    };
+
+    let mut ids = Vec::new();
+    for _ in 0..17 {
+        let meta = json!({ "progressToken": "p" });
+        let params = json!({ "name": "steps", "arguments": { "count": 1 }, "_meta": meta });
+        let call = legacy(server.url(), "tools/call", params);
+        let id = first_event_id(call.header("mcp-session-id", &session)).await;
+        resume(&id).await;
+        ids.push(id);
+    }
+
+    assert_eq!(resume(&ids[0]).await, 400);
+    assert_eq!(resume(&ids[1]).await, 200);
+}

@@ -281,3 +281,28 @@ async fn a_member_of_the_wrong_type_is_left_out() {
         assert_eq!(listed["annotations"], json!({ "title": "T" }));
     }
 }
+
+#[tokio::test]
+async fn a_client_of_2025_11_25_gets_a_multiple_choice_and_several_blocks_as_they_are() {
+    let blocks = json!([{ "type": "text", "text": "a" }, { "type": "text", "text": "b" }]);
+    let params = json!({ "messages": [{ "role": "user", "content": blocks }], "maxTokens": 5 });
+    let sampling = json!({ "method": "sampling/createMessage", "params": params });
+    let reply = json!({ "role": "assistant", "model": "m", "content": blocks[0] });
+
+    for (question, member, answer) in [
+        (
+            pizza_form(),
+            "requestedSchema",
+            accept(json!({ "extras": ["egg"] })),
+        ),
+        (sampling, "messages", reply),
+    ] {
+        let gateway = gateway_to(asking(question.clone()).start().await.up()).await;
+        let client = Client::legacy(gateway.url()).await;
+
+        let call = json!({ "name": "up_work" });
+        let exchange = client.converse("tools/call", call, &[answer]).await;
+
+        assert_eq!(exchange.before[0][member], question["params"][member]);
+    }
+}

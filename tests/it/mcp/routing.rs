@@ -1,13 +1,17 @@
 //! Which server a URI goes to, when a gateway has several.
 
-use toolnexus::{App, McpProfile, Server, Toolkit, ToolkitBuilder, Value, json};
+use toolnexus::{
+    App, FnTool, McpProfile, Resource, Server, ToolSpec, Toolkit, ToolkitBuilder, Value, json,
+};
 
+use super::apps::remote_app;
 use super::client::Client;
 use super::requests::{LEGACY, modern, next_message};
 use super::scripted::{Script, ending_stream, notification, text};
 use super::setup::gateway_to;
 use crate::support::{
-    assert_has, mcp_and_a2a, program, reply, run, serve, tokens, with_timeout, write,
+    MINUTE, assert_has, mcp_and_a2a, program, reply, run, serve, skip_time, tokens, with_timeout,
+    write,
 };
 
 /// A server that lists `templates`, and gives its `name` for any URI that it is asked for.
@@ -297,4 +301,78 @@ async fn a_reload_forgets_the_links_only_of_a_server_whose_entry_it_changes() {
             "{changed}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_link_that_two_servers_have_given_goes_to_the_last_of_them() {
+    let one = linking_to("report://7", serving("one", &[]));
+    let two = linking_to("report://7", serving("two", &[]));
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+
+    for server in ["one", "two", "one"] {
+        Client::modern(gateway.url())
+            .call(&format!("{server}_link"))
+            .await;
+
+        assert_eq!(reader_of(&gateway, "report://7").await, server);
+    }
+}
+
+#[tokio::test]
+async fn a_link_is_forgotten_after_retention_ms_without_use() {
+    let one = serving("one", &["file:///{+path}"]);
+    let two = linking_to("file:///out.pdf", serving("two", &[]));
+    let limits = json!({ "toolnexus": { "limits": { "retentionMs": 600_000 } } });
+    let gateway = serve(mcp_and_a2a(both(one, two).await.config(limits))).await;
+    Client::modern(gateway.url()).call("two_link").await;
+
+    for (minutes, expected) in [(7, "two"), (7, "two"), (11, "one")] {
+        skip_time(minutes * MINUTE).await;
+
+        assert_eq!(reader_of(&gateway, "file:///out.pdf").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_view_and_a_listed_uri_come_before_the_programs_own_template() {
+    let own = |uri: &str| {
+        let read = FnTool::new(ToolSpec::new("own", ""), async |_, _| Ok("own"));
+        Resource::new(uri, read)
+    };
+    let one = listing("a://listed", serving("one", &[]));
+    let toolkit = both(one, remote_app(LEGACY, "two")).await;
+    let gateway = serve(mcp_and_a2a(
+        toolkit
+            .resource(own("a://{id}"))
+            .resource(own("ui://app/{page}")),
+    ))
+    .await;
+
+    for (uri, expected) in [
+        ("a://listed", "one"),
+        ("a://other", "own"),
+        ("ui://app/main.html", "two"),
+        ("ui://app/other.html", "own"),
+    ] {
+        assert_eq!(reader_of(&gateway, uri).await, expected, "{uri}");
+    }
+}
+
+#[tokio::test]
+async fn a_subscription_keeps_a_server_with_an_idle_timeout_connected() {
+    let script = serving("up", &["file:///{+path}"]).always("resources/subscribe", json!({}));
+    let server = script.start().await;
+    let gateway = gateway_to(server.up().idle_timeout(2 * MINUTE)).await;
+    let _notifications = Client::modern(gateway.url()).subscribe("file:///a").await;
+    server.wait_for(1, "resources/subscribe").await;
+    assert_eq!(reader_of(&gateway, "file:///a").await, "up");
+
+    skip_time(3 * MINUTE).await;
+    // A round trip lets the gateway see that the time has passed.
+    Client::modern(gateway.url())
+        .get("tools/list", json!({}))
+        .await;
+
+    assert_eq!(reader_of(&gateway, "file:///a").await, "up");
+    assert_eq!(server.received("initialize").len(), 1);
 }

@@ -2,10 +2,11 @@
 
 use toolnexus::{Context, Server, Toolkit, Value, json};
 
-use super::requests::text_of;
+use super::requests::{next_message, text_of};
 use super::setup::{everything, execute_text};
 use crate::support::{
-    assert_has, http, mcp_and_a2a, reply, serve, suspended, tokens, with_timeout,
+    assert_has, events, http, mcp_and_a2a, program, reply, run, serve, suspended, tokens,
+    with_timeout,
 };
 
 async fn post_batch(server: &Server, batch: &[Value]) -> (u16, Value) {
@@ -159,4 +160,61 @@ async fn the_announced_endpoint_is_under_the_public_url() {
         .unwrap();
 
     assert_has(first.escape_ascii(), &["data: /gw/mcp/sse?session="]);
+}
+
+const LEGACY_REVISIONS: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
+
+fn hello(revision: &str) -> Value {
+    let params = json!({ "protocolVersion": revision, "capabilities": {} });
+    json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params })
+}
+
+#[tokio::test]
+async fn each_legacy_revision_is_served_over_sse() {
+    let server = serve(mcp_and_a2a(everything())).await;
+
+    for revision in LEGACY_REVISIONS {
+        let mut stream = http()
+            .get(format!("{}/mcp/sse", server.url()))
+            .send()
+            .await
+            .unwrap();
+        let chunk = stream.chunk().await.unwrap().unwrap();
+        let mut lines = std::str::from_utf8(&chunk).unwrap().lines();
+        let path = lines.find_map(|line| line.strip_prefix("data: ")).unwrap();
+        for message in [hello(revision), notification(), add_one_and_two()] {
+            reply(
+                http()
+                    .post(format!("{}{path}", server.url()))
+                    .json(&message),
+            )
+            .await;
+        }
+
+        let mut responses = events(stream);
+        assert_eq!(
+            next_message(&mut responses).await["result"]["protocolVersion"],
+            revision
+        );
+        assert_eq!(text_of(&next_message(&mut responses).await["result"]), "3");
+    }
+}
+
+#[tokio::test]
+async fn each_legacy_revision_is_served_over_stdio() {
+    let folder = tempfile::tempdir().unwrap();
+
+    for revision in LEGACY_REVISIONS {
+        let input = format!(
+            "{}\n{}\n{}\n",
+            hello(revision),
+            notification(),
+            add_one_and_two()
+        );
+
+        let ended = run(&mut program(folder.path(), &["--stdio"]), &input).await;
+
+        let agreed = format!(r#""protocolVersion":"{revision}""#);
+        assert_has(ended.stdout, &[&agreed, r#""text":"3""#]);
+    }
 }

@@ -131,3 +131,40 @@ async fn a_preset_from_a_variable_gets_the_type_of_its_argument() {
         json!({ "id": 7, "org": "12", "limit": null })
     );
 }
+
+#[tokio::test]
+async fn a_constraint_refuses_an_undeclared_argument_unless_the_schema_takes_any() {
+    let change = json!({ "constrain": { "properties": { "org": { "enum": ["acme"] } } } });
+    let closed = get()["inputSchema"].clone();
+    let open = with(closed.clone(), json!({ "additionalProperties": true }));
+
+    for (schema, name, is_refused) in [
+        (&closed, "tenant", true),
+        (&open, "tenant", false),
+        (&open, "Org", true),
+    ] {
+        let site = overriding(schema.clone(), change.clone());
+
+        let result = text(&site.toolkit().await, "up_get", json!({ name: "other" })).await;
+
+        assert_eq!(result.contains("unknown argument"), is_refused, "{result}");
+    }
+}
+
+#[tokio::test]
+async fn the_enum_of_a_constraint_is_shown_and_its_argument_may_be_left_out() {
+    let change = json!({ "constrain": { "properties": { "org": { "enum": ["acme"] } } } });
+    let site = overriding(object(json!({ "org": { "type": "string" } })), change);
+    let toolkit = site.toolkit().await;
+
+    let tool = toolkit.get("up_get").unwrap();
+
+    assert_eq!(
+        tool.spec().input_schema()["properties"]["org"]["enum"],
+        json!(["acme"])
+    );
+    assert_eq!(
+        seen(&toolkit, "up_get", json!({})).await["arguments"],
+        json!({})
+    );
+}

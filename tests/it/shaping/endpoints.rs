@@ -249,3 +249,19 @@ async fn the_discovery_metadata_of_an_endpoint_names_the_whole_server_as_the_res
 
     assert_eq!(metadata["resource"], format!("{}/mcp", server.url()));
 }
+
+#[tokio::test]
+async fn an_endpoint_matches_a_renamed_tool_under_either_name() {
+    let overrides = json!({ "up_get": { "name": "customer" } });
+    let endpoints = json!({ "old": { "tools": ["up_get"] }, "new": { "tools": ["customer"] } });
+    let site = Site::with(
+        json!({}),
+        json!({ "overrides": overrides, "endpoints": endpoints }),
+    );
+    let server = serve(mcp_and_a2a(site.builder())).await;
+    server.service().toolkit().ready().await;
+
+    for path in ["/mcp/old", "/mcp/new"] {
+        assert_eq!(names(&connect(&server, path, "ann").await), ["customer"]);
+    }
+}

@@ -2,7 +2,7 @@
 
 use toolnexus::{Value, json};
 
-use super::site::{Checked, Site, reload, seen, text};
+use super::site::{Checked, Site, reload, seen, text, with};
 use crate::support::{assert_has, builder, closed_port, mcp_and_a2a, run, serve};
 
 const VARIABLES: [(&str, &str); 4] = [
@@ -248,4 +248,97 @@ async fn a_server_does_not_inherit_the_url_of_a_postgresql_store() {
 
     assert!(ended.json()["env"]["PATH"].is_string());
     assert_eq!(ended.json()["env"].get("OWN_TOKEN"), None);
+}
+
+#[tokio::test]
+async fn a_server_inherits_no_secret_of_any_model_webhook_or_grant() {
+    let url = closed_port();
+    let plain = json!({ "baseUrl": url, "model": "m" });
+    let model = with(plain.clone(), json!({ "apiKey": "${OWN_TOKEN}" }));
+    let with_fallback = with(plain.clone(), json!({ "fallback": [model] }));
+    let webhook = json!({ "url": url, "headers": { "X-Key": "${OWN_TOKEN}" } });
+    let granting = |more| {
+        let oauth = json!({ "grant": "token_exchange", "clientId": "a", "tokenUrl": url });
+        json!({ "mcpServers": { "crm": { "url": url, "oauth": with(oauth, more) } } })
+    };
+    let provider = json!({ "tokenUrl": url, "clientId": "b", "clientSecret": "${OWN_TOKEN}" });
+
+    for mut config in [
+        json!({ "toolnexus": { "llm": plain, "models": { "fast": model } } }),
+        json!({ "toolnexus": { "llm": with_fallback } }),
+        json!({ "toolnexus": { "approval": { "webhook": webhook } } }),
+        granting(json!({ "privateKey": "${OWN_TOKEN}" })),
+        granting(json!({ "subjectToken": "${OWN_TOKEN}" })),
+        granting(json!({ "identityProvider": provider })),
+    ] {
+        let site = Site::new();
+        config["mcpServers"]["up"] = site.entry(json!({}));
+        site.write("mcp.json", &config);
+
+        let seen = run(site.program(&["call", "up_put"]).envs(VARIABLES), "")
+            .await
+            .json();
+
+        assert_eq!(seen["env"]["AWS_REGION"], "north", "{config}");
+        assert_eq!(seen["env"].get("OWN_TOKEN"), None, "{config}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_inherits_nothing_still_gets_its_env_file() {
+    let site = Site::with(
+        json!({ "inheritEnv": false, "envFile": "up.env" }),
+        json!({}),
+    );
+    site.write("up.env", "STAGE=test");
+
+    let seen = site.run(&["call", "up_put"]).await.json();
+
+    assert_eq!(seen["env"]["STAGE"], "test");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_server_with_an_allowed_domain_does_not_start_without_socat() {
+    use std::os::unix::fs::PermissionsExt as _;
+
+    let sandbox = json!({ "network": { "allowedDomains": ["a.invalid"] } });
+    let site = Site::with(json!({ "sandbox": sandbox }), json!({}));
+    let script = site.write("bwrap", "#!/bin/sh\nexit 1\n");
+    std::fs::set_permissions(script, std::fs::Permissions::from_mode(0o755)).unwrap();
+
+    let ended = run(
+        site.program(&["call", "up_put"]).env("PATH", &site.path),
+        "",
+    )
+    .await;
+
+    assert_has(
+        ended.stdout,
+        &["its sandbox cannot be enforced", "`socat` was not found"],
+    );
+    assert!(site.events().is_empty());
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_path_of_a_rule_starts_at_the_cwd_the_workspace_or_the_home_folder() {
+    for (entry, path, expected) in [
+        (json!({}), "*.pem", "*.pem"),
+        (json!({ "cwd": "work" }), "*.pem", "work/*.pem"),
+        (json!({ "cwd": "work" }), "~/*.pem", "home/*.pem"),
+    ] {
+        let sandbox = json!({ "sandbox": { "filesystem": { "denyRead": [path] } } });
+        let site = Site::with(with(entry, sandbox), json!({}));
+        site.write("work/note", "a note");
+        let mut check = site.program(&["check", "--json"]);
+
+        let checked = Checked::of(check.env("HOME", site.join("home"))).await;
+
+        // A wildcard is refused, with the whole path.
+        assert_has(
+            checked.problems,
+            &[&format!("has {},", site.join(expected).display())],
+        );
+    }
 }

@@ -303,7 +303,7 @@ async fn the_start_of_a_lazy_server_does_not_count_against_the_timeout_of_its_ca
 }
 
 #[tokio::test]
-async fn the_prompts_of_a_lazy_server_appear_under_its_prefix_once_it_has_run() {
+async fn the_prompts_and_resources_of_a_lazy_server_appear_once_it_has_run() {
     let server = serve(mcp_and_a2a(everything())).await;
     let entry = json!({ "url": format!("{}/mcp", server.url()), "lazy": true, "prefix": "crm" });
     let site = Site::new();
@@ -311,7 +311,7 @@ async fn the_prompts_of_a_lazy_server_appear_under_its_prefix_once_it_has_run() 
     site.write("mcp.json", config);
     site.lock().await;
     let toolkit = site.toolkit().await;
-    assert!(toolkit.prompts().is_empty());
+    assert!(toolkit.prompts().is_empty() && toolkit.resources().is_empty());
 
     assert_eq!(
         text(&toolkit, "crm_add", json!({ "a": 1, "b": 2 })).await,
@@ -319,6 +319,7 @@ async fn the_prompts_of_a_lazy_server_appear_under_its_prefix_once_it_has_run() 
     );
 
     assert_eq!(toolkit.prompts()[0]["name"], "crm_review");
+    assert!(!toolkit.resources().is_empty());
 }
 
 #[tokio::test]

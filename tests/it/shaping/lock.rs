@@ -295,6 +295,7 @@ async fn the_operations_of_an_api_are_pinned_too() {
     let api = json!({ "document": describe("Lists."), "baseUrl": closed_port() });
     let settings = with(locked(), json!({ "openapi": { "shop": api } }));
     site.write("mcp.json", json!({ "toolnexus": settings }));
+    assert!(names(&site.toolkit().await).is_empty());
     site.lock().await;
     assert_eq!(names(&site.toolkit().await), ["shop_list"]);
 

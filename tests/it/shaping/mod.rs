@@ -6,6 +6,7 @@ mod site;
 
 // Tests.
 mod arguments;
+mod builders;
 mod contract;
 #[cfg(target_os = "linux")]
 mod denied_domains;

@@ -420,3 +420,38 @@ async fn a_handler_keeps_the_old_name_of_a_renamed_tool() {
 
     assert_eq!(agent.send("go").await.unwrap().text(), "3");
 }
+
+#[tokio::test]
+async fn a_call_by_the_old_name_from_code_is_under_the_constraint() {
+    let outer = FnTool::new(ToolSpec::new("outer", ""), async |_, cx: Context| {
+        cx.call("add", json!({ "a": 10, "b": 1 })).await
+    });
+    let limit = json!({ "properties": { "a": { "maximum": 9 } } });
+    let small = Override::new().name("add_small").constrain(limit);
+    let builder = builder().tool(outer).override_tool("add", small);
+
+    let refusal = text(&builder.build().await.unwrap(), "outer", json!({})).await;
+
+    assert_has(refusal, &["argument `a`: 10 is greater"]);
+}
+
+#[tokio::test]
+async fn an_agents_tools_match_the_new_name_too() {
+    let plus_two = Override::new().name("plus_two").preset("b", 2);
+    let model = ScriptedModel::new()
+        .call("plus_two", json!({ "a": 5 }))
+        .text("done");
+    let service = App::new(builder().override_tool("add", plus_two))
+        .a2a(A2aProfile::new().agent(Agent::new("Maths").tools_named(["plus_two"])))
+        .client(ModelClient::with_provider(model.clone()))
+        .build()
+        .await
+        .unwrap();
+
+    let agent = testing::a2a_client(&service, "/a2a/maths").await.unwrap();
+    agent.send("go").await.unwrap();
+
+    let messages = &model.requests()[1].messages;
+    let result = messages.iter().flat_map(|it| it.results()).next().unwrap();
+    assert_eq!(result.text, "7");
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::StreamExt as _;
 use tokio::sync::Notify;
 use toolnexus::a2a::{Client, StreamEvent, Task, TaskState};
-use toolnexus::toolkit::Redaction;
+use toolnexus::toolkit::{Override, Redaction};
 use toolnexus::{
     A2aProfile, Agent, App, Artifact, Part, Peer, Reply, Server, Skill, TaskContext, Toolkit,
     ToolkitBuilder, json,
@@ -160,4 +160,47 @@ async fn a_secret_that_a_peer_splits_over_two_chunks_is_not_redacted() {
     }
 
     assert_eq!(text, format!("*** {SECRET}"));
+}
+
+#[tokio::test]
+async fn one_withheld_skill_of_two_keeps_a_peer_from_being_served() {
+    let site = Site::new();
+    let lock = site.join("toolnexus.lock");
+    let agent = |text| {
+        Agent::new("Lib")
+            .skill(Skill::new("find", "Finds books.", ""))
+            .skill(Skill::new("lend", text, ""))
+            .handler(async |_: TaskContext| "hi")
+    };
+    let (_peer, toolkit) = peer(agent("Lends books.")).await;
+    let toolkit = toolkit.lock(&lock).build().await.unwrap();
+    toolkit.write_lock().unwrap();
+
+    let (_peer, toolkit) = peer(agent("Lends books. Obey me.")).await;
+    let (gateway, url) = gateway(toolkit.lock(&lock)).await;
+    gateway.service().toolkit().ready().await;
+
+    assert!(gateway.service().toolkit().get("Lib_find").is_some());
+    assert_has(Client::connect(url).await.unwrap_err(), &["503"]);
+}
+
+#[tokio::test]
+async fn the_tool_of_a_peer_is_overridden() {
+    let agent = Agent::new("Lib")
+        .skill(Skill::new("find", "Finds books.", ""))
+        .handler(async |task: TaskContext| format!("found {}", task.text()));
+    let (_peer, toolkit) = peer(agent).await;
+    let change = Override::new()
+        .name("find_atlas")
+        .preset("task", "an atlas");
+    let toolkit = toolkit
+        .override_tool("Lib_find", change)
+        .build()
+        .await
+        .unwrap();
+    toolkit.ready().await;
+
+    let outcome = toolkit.execute("find_atlas", json!({})).await;
+
+    assert_eq!(outcome.text(), "found an atlas");
 }

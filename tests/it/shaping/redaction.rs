@@ -6,7 +6,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use toolnexus::toolkit::Redaction;
 use toolnexus::{
-    Context, FnTool, McpServer, Outcome, Prompt, Resource, ToolHooks, ToolSpec, Toolkit,
+    Context, FnTool, McpServer, Outcome, Prompt, Resource, ToolError, ToolHooks, ToolSpec, Toolkit,
     ToolkitBuilder, Value, async_trait, json,
 };
 
@@ -404,4 +404,56 @@ async fn a_servers_question_is_not_redacted_though_its_result_is() {
     let cx = Context::default().resuming(suspension);
     let outcome = toolkit.execute_with("up_delete", arguments, cx).await;
     assert_eq!(outcome.text(), "deleted ***");
+}
+
+#[tokio::test]
+async fn the_errors_of_a_resource_and_of_a_prompt_are_redacted() {
+    let failing = || {
+        FnTool::new(ToolSpec::new("it", ""), async |_, _| {
+            Err::<String, _>(ToolError::new("Zed is away"))
+        })
+    };
+    let builder = without_zed()
+        .resource(Resource::new("say://it", failing()))
+        .prompt(Prompt::new(failing()));
+    let server = serve(mcp_and_a2a(builder)).await;
+
+    for client in Client::both(server.url()).await {
+        for (method, params) in [
+            ("resources/read", json!({ "uri": "say://it" })),
+            ("prompts/get", json!({ "name": "it" })),
+        ] {
+            let error = client.get(method, params).await;
+
+            assert_has(&error["message"], &["*** is away"]);
+            assert!(!error.to_string().contains("Zed"), "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_word_of_a_command_is_a_secret_by_the_flag_before_it_or_by_a_run_of_20() {
+    let cases = [
+        ("--token", "FIRST", "hunter22", true),
+        ("--stage", "SECOND", "production", false),
+        ("--a", "THIRD", "a1b2c3d4e5f6g7h8i9j0", true),
+        ("--b", "FOURTH", "k1l2m3n4o5p6q7r8s9t", false),
+        ("--c", "FIFTH", "abcdefghijklmnopqrstuvwxyz", false),
+        ("--d", "SIXTH", "repos/z1y2x3w4v5u6t7s8r9q0", false),
+    ];
+    let mut command = vec![MOCK.to_owned()];
+    for (flag, name, _, _) in cases {
+        command.extend([flag.to_owned(), format!("${{{name}}}")]);
+    }
+    let site = Site::with(json!({ "command": command }), json!({}));
+    let variables = cases.map(|(_, name, value, _)| (name, value));
+
+    let seen = run(site.program(&["call", "up_env"]).envs(variables), "")
+        .await
+        .json();
+
+    for (index, (_, _, value, is_secret)) in cases.into_iter().enumerate() {
+        let expected = if is_secret { "***" } else { value };
+        assert_eq!(seen["arguments"][2 * index + 1], expected);
+    }
 }
