@@ -229,3 +229,36 @@ async fn each_request_has_the_instructions_and_a_skills_text_comes_only_once_it_
     }
     service.stop().await;
 }
+
+#[tokio::test]
+async fn the_catalogue_of_skills_follows_the_agents_instructions() {
+    let model = ScriptedModel::new().text("ok");
+    let (service, agent) = serve_tutor(&model).await;
+
+    agent.send("hi").await.unwrap();
+
+    let request = &model.requests()[0];
+    let (_, rest) = request.system.split_once("Does arithmetic.").unwrap();
+    assert_has(rest, &["- packing: "]);
+    service.stop().await;
+}
+
+#[tokio::test]
+async fn a_no_stops_the_tool_and_the_model_is_told_that_the_call_was_declined() {
+    let model = ScriptedModel::new()
+        .call("delete", json!({ "id": "7" }))
+        .text("Kept.");
+    let (service, agent) = serve_tutor(&model).await;
+    let asked = task(agent.send("Delete 7").await);
+    let no = json!({ "id": asked.question().unwrap().id(), "ok": false });
+
+    agent
+        .send(Message::user(no).in_task(asked.id))
+        .await
+        .unwrap();
+
+    let request = &model.requests()[1];
+    let result = request.messages[2].results().next().unwrap();
+    assert!(result.text.starts_with("declined"), "{result:?}");
+    service.stop().await;
+}

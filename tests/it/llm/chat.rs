@@ -107,3 +107,27 @@ async fn a_call_that_chat_makes_sleeps_in_the_process_even_with_a_database() {
     let result = request["messages"].as_array().unwrap().last().unwrap();
     assert_eq!(result["content"], "awake in the task None");
 }
+
+#[tokio::test]
+async fn the_key_of_the_config_wins_over_the_usual_variable() {
+    let provider = Provider::start([says_ok()]).await;
+    let llm = json!({ "baseUrl": provider.url, "model": "m", "apiKey": "own" });
+    let variables = [
+        ("OPENAI_BASE_URL", provider.url.as_str()),
+        ("OPENAI_API_KEY", "usual"),
+    ];
+
+    chat(llm, &variables).await;
+
+    assert_eq!(provider.header("authorization").unwrap(), "Bearer own");
+}
+
+#[tokio::test]
+async fn chat_shows_calls_and_results_on_stderr_and_only_the_answer_on_stdout() {
+    let provider = Provider::start([calls("add", r#"{"a":1,"b":2}"#), says_ok()]).await;
+
+    let ended = chat(json!({ "baseUrl": provider.url, "model": "m" }), &[]).await;
+
+    assert_eq!(ended.stdout.trim(), "ok");
+    assert_has(ended.stderr, &["→ add", "← add: 3"]);
+}

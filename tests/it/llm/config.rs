@@ -177,6 +177,7 @@ async fn each_mistake_in_a_models_settings_is_named() {
             "an amount of 0 or more",
         ),
         (json!({ "price": { "input": 1 } }), "`output`"),
+        (json!({ "price": { "output": 1 } }), "`input`"),
         (json!({ "reasoningEffort": "hard" }), "`medium`"),
         (
             json!({ "fallback": [{}] }),

@@ -91,6 +91,15 @@ async fn without_an_id_the_store_is_not_touched() {
 }
 
 #[tokio::test]
+async fn run_saves_nothing() {
+    let client = client_of(&ScriptedModel::new().text("ok")).store(FailingStore);
+
+    let result = client.run("hi", &Toolkit::default()).await;
+
+    assert_eq!(result.unwrap().text, "ok");
+}
+
+#[tokio::test]
 async fn with_an_id_a_failing_store_fails_the_run() {
     let client = client_of(&ScriptedModel::new()).store(FailingStore);
 

@@ -6,15 +6,19 @@ use std::time::Duration;
 use toolnexus::llm::{
     Failure, Limit, ModelError, ModelErrorKind, ModelHooks, RunError, Status, Style,
 };
-use toolnexus::testing::{Simulation, a2a_client};
-use toolnexus::{A2aProfile, Agent, App, Client, TaskContext, ToolError, Toolkit, Value, json};
+use toolnexus::testing::{McpClient, Simulation, a2a_client};
+use toolnexus::{
+    A2aProfile, Agent, App, Client, FnTool, TaskContext, ToolError, ToolSpec, Toolkit, Value, json,
+};
 
 use super::provider::{
     Provider, ScriptedResponse, delta_event, done_event, event, http_error, says_ok, streamed,
     whole, with_status,
 };
 use crate::a2a::task;
-use crate::support::{Log, assert_has, closed_port, listening, program, wait_until, write};
+use crate::support::{
+    Log, assert_has, closed_port, listening, mcp_and_a2a, program, wait_until, write,
+};
 
 fn cause(error: &RunError) -> &ModelError {
     let Failure::Model(cause) = error.failure() else {
@@ -292,4 +296,53 @@ async fn a_remote_caller_is_not_told_the_address_of_a_failed_connection() {
     );
     let whole = serde_json::to_string(&failed).unwrap();
     assert!(!whole.contains("127.0.0.1"), "{whole}");
+}
+
+#[tokio::test]
+async fn each_status_gives_its_kind_of_failure() {
+    for (status, kind) in [
+        (400, ModelErrorKind::InvalidRequest),
+        (401, ModelErrorKind::Unauthorized),
+        (402, ModelErrorKind::RateLimited),
+        (413, ModelErrorKind::ContextTooLong),
+        (429, ModelErrorKind::RateLimited),
+        (503, ModelErrorKind::Unavailable),
+    ] {
+        let provider = Provider::answering(move |_| http_error(status, "no")).await;
+
+        let error = provider.run(Style::OpenAi).await.unwrap_err();
+
+        assert_eq!(cause(&error).kind(), kind, "{status}");
+    }
+}
+
+#[tokio::test]
+async fn the_providers_words_reach_the_caller_of_a_tool_only_if_it_makes_a_string_of_them() {
+    let provider = Provider::answering(|_| http_error(402, PRIVATE)).await;
+    let client = provider.client(Style::OpenAi);
+    let think = FnTool::new(ToolSpec::new("think", ""), move |arguments, _| {
+        let run = client.run("hi", &Toolkit::default());
+        async move {
+            if arguments.take("as_string")? {
+                return Ok(run.await.map_err(|error| error.to_string())?.text);
+            }
+            Ok(run.await?.text)
+        }
+    });
+    let app = mcp_and_a2a(Toolkit::builder().tool(think));
+    let service = app.build().await.unwrap();
+    let caller = McpClient::new(&service);
+
+    let passed_on = caller.call("think", json!({ "as_string": false })).await;
+    let as_string = caller.call("think", json!({ "as_string": true })).await;
+
+    assert_eq!(passed_on.text(), PUBLIC);
+    assert_has(as_string.text(), &[PRIVATE]);
+}
+
+#[tokio::test]
+async fn a_delay_of_geminis_that_is_over_two_minutes_is_not_waited_for() {
+    let body = json!({ "error": { "message": "quota", "details": [{ "retryDelay": "121s" }] } });
+
+    assert_eq!(planned_delay(with_status(429, body)).await, None);
 }

@@ -394,3 +394,39 @@ async fn a_profile_can_add_a_format_of_sound() {
 
     assert_eq!(part["input_audio"]["format"], "flac");
 }
+
+#[tokio::test]
+async fn a_file_of_another_type_is_shown_as_text_only_if_it_is_text() {
+    for (bytes, media_type, is_shown) in [
+        (b"a: 1".as_slice(), "application/yaml", true),
+        (b"a: \xff".as_slice(), "application/yaml", false),
+        (b"a: \0".as_slice(), "application/yaml", false),
+        (b"a: 1".as_slice(), "audio/flac", false),
+    ] {
+        let model = ScriptedModel::new().text("ok");
+        let prompt = llm::Message::user(File::bytes(bytes, media_type));
+
+        let result = client_of(&model).run(prompt, &Toolkit::default()).await;
+
+        assert_eq!(result.is_ok(), is_shown, "{bytes:?} {media_type}");
+        if is_shown {
+            assert_has(model.requests()[0].messages[0].text(), &["a: 1"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_file_of_an_earlier_prompt_that_the_provider_rejects_is_replaced_with_a_note() {
+    let provider = Provider::start([says_ok(), http_error(400, "unknown part"), says_ok()]).await;
+    let client = provider.client(Style::OpenAi);
+    let toolkit = Toolkit::default();
+    let prompt = llm::Message::user(receipt());
+    client.ask("c", prompt, &toolkit).await.unwrap();
+
+    let later = client.ask("c", "Its total?", &toolkit).await.unwrap();
+
+    assert_eq!(later.unread_files, [receipt()]);
+    let request = provider.bodies()[2].to_string();
+    assert_has(&request, &["You cannot be shown", "receipt.pdf"]);
+    assert!(!request.contains(PDF_URL), "{request}");
+}

@@ -2,14 +2,14 @@
 
 use toolnexus::a2a::{self, TaskState};
 use toolnexus::llm::{self, Style};
-use toolnexus::testing::{ScriptedModel, Simulation, a2a_client, each_crash};
+use toolnexus::testing::{McpClient, ScriptedModel, Simulation, a2a_client, each_crash};
 use toolnexus::{A2aProfile, Agent, App, Output, Part, TaskContext, ToolError, Toolkit, json};
 
 use super::files::{PDF_URL, agent_at, message_with_receipt, receipt, serve};
 use super::helpers::client_of;
 use super::provider::{Provider, calls, says};
 use crate::a2a::task;
-use crate::support::assert_has;
+use crate::support::{assert_has, mcp_and_a2a};
 
 /// A member that answers with the name and the content of each file that it is handed.
 fn reader() -> Agent {
@@ -188,4 +188,28 @@ async fn a_data_url_is_handed_over_only_if_it_is_in_base64() {
 
         assert_has(last_result(&leader), &[expected]);
     }
+}
+
+#[tokio::test]
+async fn an_agent_with_a_team_takes_a_file_of_a_type_that_no_model_reads() {
+    let leader = handing("reader", "all.zip");
+    let (_service, agent) =
+        serve(Agent::new("Boss").client(client_of(&leader)).team(reader())).await;
+    let archive = Part::bytes("PK\0", "application/zip").named("all.zip");
+
+    let done = task(agent.send(toolnexus::Message::user(archive)).await);
+
+    assert_eq!(done.state(), TaskState::Completed);
+    assert_eq!(last_result(&leader), "all.zip=PK\0");
+}
+
+#[tokio::test]
+async fn a_client_hands_a_member_a_file_in_a_data_url() {
+    let app = mcp_and_a2a(Toolkit::builder().tool(reader().into_tool()));
+    let service = app.build().await.unwrap();
+    let arguments = json!({ "task": "Read.", "files": [PDF_URL] });
+
+    let outcome = McpClient::new(&service).call("reader", arguments).await;
+
+    assert_eq!(outcome.text(), "unnamed=%PDF");
 }

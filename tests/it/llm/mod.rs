@@ -1,6 +1,7 @@
 //! The model loop, against scripted providers and, on request, a real one.
 
 mod agents;
+mod budget_scopes;
 mod budgets;
 mod cassettes;
 mod chat;
@@ -18,12 +19,14 @@ mod limits;
 mod live;
 mod named_models;
 mod options;
+mod overrides;
 mod profiles;
 pub(crate) mod provider;
 mod recovery;
 mod requests;
 mod retries;
 mod runs;
+mod settings;
 mod streams;
 mod suspension;
 mod tool_calls;

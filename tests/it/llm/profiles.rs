@@ -401,3 +401,19 @@ fn the_manual_lists_exactly_the_profiles() {
         Vec::from_iter(Profile::names())
     );
 }
+
+#[tokio::test]
+async fn a_tool_that_tells_null_from_absent_is_strict_in_no_style() {
+    for style in [Style::Anthropic, Style::Responses] {
+        for (types, is_strict) in [(json!("string"), true), (json!(["string", "null"]), false)] {
+            let toolkit = toolkit_with_schema(json!({ "properties": { "it": { "type": types } } }));
+            let provider = Provider::start([says_ok()]).await;
+            let client = Client::with_provider(provider.endpoint(style).strict(true));
+
+            client.run("hi", &toolkit).await.unwrap();
+
+            let declared = &provider.bodies()[0]["tools"][0];
+            assert_eq!(declared["strict"] == true, is_strict, "{declared}");
+        }
+    }
+}

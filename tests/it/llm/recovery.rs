@@ -334,3 +334,15 @@ async fn a_summary_that_is_cut_off_is_kept_unless_reasoning_has_left_only_a_stub
         }
     }
 }
+
+#[tokio::test]
+async fn a_context_that_stays_full_under_a_5xx_is_shortened_after_the_retries() {
+    let (provider, client) = small_model(http_error(500, "Context size has been exceeded.")).await;
+    let history = vec![Message::user("word ".repeat(100)); 4];
+
+    let result = client.run("hi", &Toolkit::default()).history(history).await;
+
+    assert_has(result.unwrap().messages[0].text(), &["A summary"]);
+    let bodies = provider.bodies();
+    assert_eq!(bodies[0], bodies[2]);
+}

@@ -1,11 +1,14 @@
 //! Which failed requests are retried, and after what delay.
 
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use axum::body::Body;
+use futures_util::{StreamExt as _, stream};
 use tokio::time::Instant;
-use toolnexus::llm::{ModelError, ModelHooks, Style};
+use toolnexus::llm::{Endpoint, ModelError, ModelHooks, Style};
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{Client, Toolkit, json};
 
@@ -14,7 +17,7 @@ use super::provider::{
     Provider, RetryWithoutDelay, ScriptedResponse, delta_event, event, http_error, says_ok,
     streamed,
 };
-use crate::support::{assert_has, closed_port, skip_time, spawn};
+use crate::support::{assert_has, closed_port, skip_time, spawn, with_timeout};
 
 /// Returns each kind of failure that may pass by itself, with a name for it.
 fn transient_failures() -> Vec<(String, ScriptedResponse)> {
@@ -232,4 +235,20 @@ async fn a_provider_that_stays_silent_is_asked_again() {
     let result = client.run("hi", &Toolkit::default()).await;
 
     assert_eq!(result.unwrap().text, "ok");
+}
+
+#[tokio::test]
+async fn the_idle_timeout_also_holds_within_a_stream() {
+    let stalling = async || {
+        let text = Ok::<_, Infallible>(delta_event(json!({ "content": "Half" })));
+        let body = Body::from_stream(stream::iter([text]).chain(stream::pending()));
+        ([("content-type", "text/event-stream")], body)
+    };
+    let url = spawn(axum::Router::new().fallback(stalling)).await;
+    let endpoint = Endpoint::at(url, "m").idle_timeout(Duration::from_millis(200));
+    let client = Client::with_provider(endpoint).retries(0);
+
+    let result = with_timeout(client.run("hi", &Toolkit::default())).await;
+
+    assert_has(result.unwrap_err(), &["sent nothing for 200ms"]);
 }

@@ -169,6 +169,9 @@ async fn reasoning_is_not_sent_to_another_style() {
         (Style::OpenAi, Style::Anthropic),
         (Style::Anthropic, Style::Responses),
         (Style::Responses, Style::OpenAi),
+        (Style::OpenAi, Style::Responses),
+        (Style::Anthropic, Style::OpenAi),
+        (Style::Responses, Style::Anthropic),
     ] {
         let provider = Provider::start([full_stream(style), says_ok(), says_ok()]).await;
         let history = provider.run(style).await.unwrap().messages;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use toolnexus::llm::{Limit, Message, Status, Style};
-use toolnexus::{Value, json};
+use toolnexus::{Toolkit, Value, json};
 
 use super::helpers::describe_calls;
 use super::provider::{
@@ -11,6 +11,7 @@ use super::provider::{
     whole,
 };
 use crate::support::assert_has;
+use crate::toolkit::mirror;
 
 const TWO_SUMS: [&str; 2] = [r#"add {"a":1,"b":2} = 3"#, r#"add {"a":3,"b":4} = 7"#];
 
@@ -282,4 +283,32 @@ async fn arguments_of_the_wrong_json_type_are_coerced() {
         assert_eq!(result.text, expected, "{call:?}");
         assert!(!result.is_error, "{call:?}");
     }
+}
+
+#[tokio::test]
+async fn a_whole_call_that_is_not_json_is_neither_repaired_nor_run() {
+    for arguments in [r#"{"a":1,"b":2,}"#, "{'a':1,'b':2}"] {
+        let call = calls("add", arguments);
+        let provider = Provider::start([call.clone(), call, says_ok()]).await;
+
+        let result = provider.run(Style::OpenAi).await.unwrap();
+
+        assert_eq!(result.calls, [], "{arguments}");
+        assert_eq!(result.status, Status::Incomplete(Limit::Output));
+        assert_eq!(provider.bodies().len(), 2, "{arguments}");
+    }
+}
+
+#[tokio::test]
+async fn a_quoted_number_stays_a_string_where_the_schema_allows_one() {
+    let properties = json!({ "either": { "type": ["integer", "string"] }, "any": {} });
+    let toolkit = Toolkit::default();
+    let tool = mirror("echo", json!({ "properties": properties }));
+    toolkit.register(tool).unwrap();
+    let sent = json!({ "either": "1", "any": "2" }).to_string();
+    let provider = Provider::start([calls("echo", &sent), says_ok()]).await;
+
+    let result = provider.client(Style::OpenAi).run("hi", &toolkit).await;
+
+    assert_eq!(result.unwrap().calls[0].1.text, sent);
 }

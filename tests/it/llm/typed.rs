@@ -279,3 +279,35 @@ async fn structured_output_needs_a_struct_at_the_root_and_no_map() {
     assert!(!is_enforced::<Vec<Verdict>>("[]").await);
     assert!(!is_enforced::<Votes>(r#"{"by_name": {}}"#).await);
 }
+
+#[tokio::test]
+async fn the_data_in_an_artifact_that_a_handler_returns_is_checked() {
+    let echo = async |task: TaskContext| {
+        let data = task.message().data().cloned().unwrap_or_default();
+        a2a::Artifact::new(data)
+    };
+    let agent = Agent::new("Judge").output::<Verdict>().handler(echo);
+    let app = App::default().a2a(A2aProfile::new().agent(agent));
+    let service = app.build().await.unwrap();
+    let agent = a2a_client(&service, "/").await.unwrap();
+
+    for (approved, expected) in [
+        (json!(true), TaskState::Completed),
+        (json!(1), TaskState::Failed),
+    ] {
+        let message = toolnexus::Message::user(json!({ "approved": approved }));
+
+        assert_eq!(task(agent.send(message).await).state(), expected);
+    }
+}
+
+#[tokio::test]
+async fn the_output_schema_of_a_typed_member_is_that_of_its_type() {
+    let judge = Agent::new("Judge").output::<Verdict>().into_tool();
+    let toolkit = Toolkit::builder().tool(judge).build().await.unwrap();
+
+    let tool = toolkit.get("judge").unwrap();
+
+    let schema = tool.spec().output_schema().unwrap();
+    assert_eq!(schema["properties"]["approved"]["type"], "boolean");
+}

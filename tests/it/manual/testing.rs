@@ -10,12 +10,14 @@ use toolnexus::testing::{
     Cassette, McpClient, ScriptedModel, Simulation, a2a_client, check_lock, each_crash,
 };
 use toolnexus::{
-    A2aProfile, Agent, App, Context, ModelClient, State, ToolError, Toolkit, agent, json, tool,
+    A2aProfile, Agent, App, Approval, Context, FnTool, ModelClient, Skill, State, TaskContext,
+    ToolError, ToolSpec, Toolkit, agent, json, tool,
 };
 
 use crate::support::{
-    Ended, MINUTE, assert_has, builder, closed_port, mcp_and_a2a, run, suspended,
+    Ended, MINUTE, assert_has, builder, closed_port, mcp_and_a2a, mock, run, serve, suspended,
 };
+use crate::toolkit::Meddler;
 
 type Diary = Mutex<Vec<&'static str>>;
 
@@ -254,4 +256,97 @@ async fn a_renamed_argument_fails_the_replay_of_the_clerks_recording() {
     let error = result.unwrap_err().to_string();
     assert_has(&error, &["the request differs from request 1", "product"]);
     assert!(!error.contains("messages["), "{error}");
+}
+
+#[tokio::test]
+async fn a_changed_result_fails_the_replay_of_the_clerks_recording() {
+    // This tool has the recorded definition, but gives another price.
+    let toolkit = Toolkit::builder().function(price).build().await.unwrap();
+    let client =
+        ModelClient::with_provider(recorded_model()).system("Answers questions about prices.");
+
+    let result = client.run("What is the price of tea?", &toolkit).await;
+
+    assert_has(result.unwrap_err(), &["request 2", r#"recorded "350""#]);
+}
+
+#[tokio::test]
+async fn a_tool_of_the_builder_hides_that_of_a_server_or_of_a_peer() {
+    let desk = Agent::new("desk")
+        .skill(Skill::new("help", "Helps.", ""))
+        .handler(async |_: TaskContext| "real");
+    let server = serve(App::default().a2a(A2aProfile::new().agent(desk))).await;
+    let sources = || Toolkit::builder().server(mock(&[])).peer(server.url());
+    let real = sources().build().await.unwrap();
+
+    for name in ["up_ask", "desk_help"] {
+        let fake = FnTool::new(ToolSpec::new(name, ""), async |_, _| Ok("fake"));
+        let faked = sources().tool(fake).build().await.unwrap();
+
+        assert!(real.get(name).is_some(), "{name}");
+        assert_eq!(faked.execute(name, json!({})).await.text(), "fake");
+        faked.close().await;
+    }
+    real.close().await;
+}
+
+#[tokio::test]
+async fn the_in_process_client_meets_the_hooks_and_the_approval_rules() {
+    let hooked = mcp_and_a2a(builder().hooks(Meddler)).build().await.unwrap();
+    let guarded = mcp_and_a2a(builder().approval(Approval::tools(["add"])));
+    let guarded = guarded.build().await.unwrap();
+    let arguments = json!({ "a": 1, "b": 2 });
+
+    let rewritten = McpClient::new(&hooked).call("add", arguments.clone()).await;
+    let waiting = McpClient::new(&guarded).call("add", arguments).await;
+
+    assert_has(rewritten.text(), &["101"]);
+    assert_has(suspended(waiting).request().prompt(), &["Allow `add`"]);
+}
+
+#[tokio::test]
+async fn the_in_process_client_meets_the_check_of_a_bound() {
+    let toolkit = Toolkit::builder().function(book).state(Diary::default());
+    let service = mcp_and_a2a(toolkit).build().await.unwrap();
+
+    let outcome = McpClient::new(&service)
+        .call("book", json!({ "seats": 9 }))
+        .await;
+
+    assert!(outcome.is_error(), "{outcome:?}");
+    assert_has(outcome.text(), &["seats", "4"]);
+}
+
+#[tokio::test]
+async fn each_crash_crashes_on_both_sides_of_each_commit_in_turn_and_at_last_not_at_all() {
+    let mut runs = Vec::new();
+
+    let crashes = each_crash(async |crash| {
+        let app = || mcp_and_a2a(Toolkit::builder().function(buy));
+        let mut shop = Simulation::start_with(app, crash.clone()).await.unwrap();
+        shop.call("buy", json!({})).await.unwrap();
+        runs.push(crash.has_happened().then(|| crash.to_string()));
+    })
+    .await;
+
+    let mut expected = Vec::new();
+    for commit in 1..=crashes / 2 {
+        expected
+            .extend(["before", "after"].map(|it| Some(format!("a crash {it} commit {commit}"))));
+    }
+    expected.push(None);
+    assert_eq!(runs, expected);
+}
+
+#[tokio::test]
+async fn the_clock_of_a_simulation_moves_only_when_it_is_advanced() {
+    let app = || mcp_and_a2a(Toolkit::builder().function(buy));
+    let mut shop = Simulation::start(app).await.unwrap();
+    let start = shop.now();
+
+    shop.call("buy", json!({})).await.unwrap();
+    assert_eq!(shop.now(), start);
+
+    shop.advance(MINUTE).await.unwrap();
+    assert_eq!(shop.now(), start + MINUTE);
 }
