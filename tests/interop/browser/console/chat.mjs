@@ -45,13 +45,16 @@ await run({
     await page.emulateMedia({ colorScheme: "light" });
   },
 
-  async "a reply shows as it streams, and goes on across a reload"() {
+  async "a reply shows as it streams, and goes on across a reload and a lost connection"() {
     await talkTo("teller");
     await bob.say(MARKUP);
     await see(/^Once upon\s*$/);
     await page.reload();
     await see(/^Once upon\s*$/);
+    await page.context().setOffline(true);
+    await see("The program does not answer", "body");
     await client(url, "bob").call("go_on");
+    await page.context().setOffline(false);
     await see(`Once upon a time: ${MARKUP}`);
   },
 

@@ -97,6 +97,11 @@ try {
       await ann.page.getByRole("heading", { name: "The config" }).waitFor({ state: "detached" });
     },
 
+    async "a tool that is withheld for a mistake in its override shows that mistake"() {
+      write("mcp.json", { ...config, toolnexus: { ...config.toolnexus, overrides: { add: { preset: { nowhere: 1 } } } } });
+      await ann.see(/It is withheld because .*nowhere/);
+    },
+
     async "the stored audit has the call from before"() {
       await ann.visit("audit");
       await ann.see("up_crash", "table");

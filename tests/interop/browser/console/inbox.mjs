@@ -74,19 +74,6 @@ await run({
     assert.deepEqual([decisions.length, await open()], [2, ["second", "fourth"]]);
   },
 
-  async "a button that has moved takes clicks again after 0.7 seconds"() {
-    const tab = await Tab.open(url, "mike", "inbox", (page) => page.clock.install());
-    const button = tab.card("fourth").getByRole("button", { name: "Approve" });
-    await tab.aimAt("fourth");
-    await tab.page.clock.pauseAt(await tab.page.evaluate(() => Date.now() + 60_000));
-    await tab.page.setViewportSize({ width: 400, height: 760 });
-    // The page looks at its buttons ten times a second.
-    await tab.page.clock.runFor(690);
-    assert.equal(await button.getAttribute("aria-disabled"), "true");
-    await tab.page.clock.runFor(120);
-    assert.equal(await button.getAttribute("aria-disabled"), "false");
-  },
-
   async "a request that is decided elsewhere says so, and keeps its place"() {
     const before = await card("fourth").boundingBox();
     const [{ id }] = (await mikeElsewhere.request("/approvals")).approvals;
@@ -135,6 +122,28 @@ await run({
     await ann.see('told {"loud":true}', ".timeline");
     await ann.page.locator(".index a", { hasText: "run_code" }).click();
     await ann.see("// looks\\u2028await tools.whoami({}); // only\\u000dawait tools.go_on({});\\u200b", ".script");
+  },
+
+  async "in each view, a button that has moved takes clicks again after 0.7 seconds"() {
+    const views = {
+      inbox: ["fourth", async () => {}],
+      tasks: ["Delete t1?", (tab) => mikeElsewhere.start("delete", { id: "t1" }).then(() => tab.page.locator(".index a").first().click())],
+      tools: ["Delete t2?", (tab) => tab.call("delete", { id: "t2" })],
+      [`chat/${encodeURIComponent("/a2a/keeper")}`]: ["Do t3?", (tab) => tab.see("Say something").then(() => tab.say("t3"))],
+    };
+    for (const [view, [words, ask]] of Object.entries(views)) {
+      const tab = await Tab.open(url, "mike", view, (page) => page.clock.install());
+      await ask(tab);
+      const button = tab.card(words).getByRole("button", { name: "Approve" });
+      await tab.aimAt(words);
+      await tab.page.clock.pauseAt(await tab.page.evaluate(() => Date.now() + 60_000));
+      await tab.page.setViewportSize({ width: 400, height: 760 });
+      // The page looks at its buttons ten times a second.
+      await tab.page.clock.runFor(690);
+      assert.equal(await button.getAttribute("aria-disabled"), "true", view);
+      await tab.page.clock.runFor(120);
+      assert.equal(await button.getAttribute("aria-disabled"), "false", view);
+    }
   },
 
   async "a caller's own question is not buried by their calls that wait for a manager"() {

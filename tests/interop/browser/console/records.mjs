@@ -58,6 +58,16 @@ await run({
     await see("declined", ".timeline");
   },
 
+  async "the tasks are filtered by agent and by caller"() {
+    await page.getByLabel("Agent").selectOption("coder");
+    await page.waitForFunction(() => document.querySelectorAll(".index a .wait, .index a strong").length === 1);
+    assert.equal(await page.locator(".index strong").textContent(), "coder · bob");
+    await page.getByLabel("Caller").fill("mike");
+    await see("No task matches");
+    await page.getByLabel("Caller").fill("bob");
+    await see("coder · bob", ".index");
+  },
+
   async "a declined call has its own outcome, and is no error"() {
     await ann.visit("calls");
     await see("out of stock", "table");
@@ -65,6 +75,8 @@ await run({
     assert.match(await row.textContent(), /declined/);
     assert(!(await page.locator("table").textContent()).includes("draft-7"));
     assert.match(await page.locator("figure", { hasText: "Errors" }).locator("strong").textContent(), /^2 /);
+    await see(/^peak \d+\.\d\/s$/, ".figures");
+    assert.match(await page.locator("figure", { hasText: "Mean latency" }).locator("strong").textContent(), /\d.*s$/);
     await ann.look("calls");
   },
 
@@ -80,6 +92,17 @@ await run({
     await see("refuse", "table");
     await page.getByLabel("Outcome").selectOption("done");
     await see("No event matches");
+    await page.getByLabel("Outcome").selectOption("");
+    await see("refuse", "table");
+    await page.getByLabel("Kind").selectOption("approval");
+    await see("No event matches");
+    await page.getByLabel("Kind").selectOption("");
+    await see("refuse", "table");
+    await page.clock.setFixedTime(Date.now() + 2 * 3_600_000);
+    await page.getByLabel("Since").selectOption("The last hour");
+    await see("No event matches");
+    await page.getByLabel("Since").selectOption("The last day");
+    await see("refuse", "table");
 
     const other = await Tab.open(url, "bob", "audit");
     await other.see("The audit is for operators");

@@ -232,6 +232,14 @@ await run({
     await ann.look("app");
   },
 
+  async "a view can load nothing from a domain that it lists"() {
+    const listed = "https://tiles.example/healthz";
+    // If the policy let it through, it would be answered here, and would not leave the browser.
+    await page.route(listed, (route) => route.fulfill({ body: "" }));
+    const body = page.frameLocator("iframe").locator("body");
+    assert.equal(await body.evaluate((_, url) => fetch(url, { mode: "no-cors" }).then(() => "loaded", () => "blocked"), listed), "blocked");
+  },
+
   async "an agent's card is shown"() {
     await ann.visit("agents");
     await page.getByText("Card", { exact: true }).first().click();
