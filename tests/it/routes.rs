@@ -1,6 +1,7 @@
 //! A program's own routes, middleware and HTTP client beside ours.
 
-use axum::middleware::map_response;
+use axum::extract::Request;
+use axum::middleware::{map_request, map_response};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Router};
@@ -148,4 +149,38 @@ async fn state_for_a_toolkit_that_is_built_fails_start_up() {
     let error = App::new(toolkit().await).state(7_u8).build().await;
 
     assert_has(error.unwrap_err(), &["the state `u8` comes too late"]);
+}
+
+#[tokio::test]
+async fn middleware_can_change_a_request_before_the_checks_of_each_kind_of_route() {
+    let mend = map_request(async |mut request: Request| {
+        let headers = request.headers_mut();
+        headers.remove("origin");
+        headers.insert("authorization", "Bearer ann-token".parse().unwrap());
+        request
+    });
+    let app = mcp_and_a2a(builder())
+        .authenticate(tokens())
+        .routes(Router::new().route("/page", get("a private page")))
+        .public_routes(Router::new().route("/hook", get("thanks")));
+    let server = serve(app.layer(mend)).await;
+
+    for path in ["/a2a", "/page", "/hook"] {
+        let request = request(&server, path).header("origin", "https://other.example");
+
+        assert_eq!(status_and_text(request).await.0, 200, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn the_router_of_a_service_can_be_merged_into_another() {
+    let service = mcp_and_a2a(builder()).build().await.unwrap();
+    let own = Router::new().route("/page", get("a page"));
+    let url = spawn(own.merge(service.router())).await;
+
+    let sum = call(&url, "add", json!({ "a": 1, "b": 2 })).await;
+    let page = status_and_text(http().get(format!("{url}/page"))).await;
+
+    assert_eq!(sum["content"][0]["text"], "3");
+    assert_eq!(page.1, "a page");
 }

@@ -149,7 +149,7 @@ async fn a_bad_skill_is_reported_and_costs_no_other() {
     }
 }
 
-/// The skill `trip`, with one file to read, a hidden one, and a link to a file outside its folder.
+/// The skill `trip`, with one file to read, a hidden one, and links to that and out of its folder.
 async fn toolkit_with_files() -> (Toolkit, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path();
@@ -158,7 +158,12 @@ async fn toolkit_with_files() -> (Toolkit, TempDir) {
     write(root, "trip/.env", "secret");
     write(root, "outside.txt", "secret");
     #[cfg(unix)]
-    std::os::unix::fs::symlink(root.join("outside.txt"), root.join("trip/link.txt")).unwrap();
+    for (link, target) in [
+        ("trip/link.txt", "outside.txt"),
+        ("trip/env.txt", "trip/.env"),
+    ] {
+        std::os::unix::fs::symlink(root.join(target), root.join(link)).unwrap();
+    }
 
     let toolkit = Toolkit::builder().skills(root).build().await.unwrap();
     (toolkit, folder)
@@ -193,6 +198,7 @@ async fn the_tool_reads_no_hidden_file_and_none_outside_the_skill() {
         "notes/../../outside.txt",
         absolute.to_str().unwrap(),
         "link.txt",
+        "env.txt",
         ".env",
     ] {
         let text = call_skill_tool(&toolkit, json!({ "name": "trip", "file": file })).await;
@@ -298,4 +304,19 @@ async fn the_variable_for_skills_separates_its_folders_as_path_does() {
         .json();
 
     assert_has(&report["skills"], &[r#""name":"trip""#, r#""name":"hike""#]);
+}
+
+#[tokio::test]
+async fn descriptions_are_shortened_before_any_skill_is_left_out() {
+    let description = "long ".repeat(100);
+    let mut builder = Toolkit::builder();
+    for number in 0..120 {
+        builder = builder.skill(Skill::new(format!("s{number}"), description.clone(), ""));
+    }
+
+    let prompt = builder.build().await.unwrap().skills_prompt();
+
+    assert_eq!(prompt.matches(": long long").count(), 120);
+    assert!(!prompt.contains(description.trim_end()));
+    assert_has(prompt, &["`query`"]);
 }

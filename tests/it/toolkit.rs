@@ -272,7 +272,12 @@ async fn an_approval_rule_suspends_only_the_destructive_tools_of_an_mcp_server()
 async fn a_tool_that_an_approval_rule_names_runs_only_after_a_clear_yes() {
     let toolkit = builder().approval(approval_rule()).build().await.unwrap();
     let arguments = json!({ "a": 1, "b": 2 });
-    for (answer, expected) in [("yes", "3"), ("yes please", "declined"), ("no", "declined")] {
+    for (answer, expected) in [
+        ("yes", "3"),
+        ("y", "declined"),
+        ("yes please", "declined"),
+        ("no", "declined"),
+    ] {
         let mut suspension = suspended(toolkit.execute("add", arguments.clone()).await);
         let request = suspension.request();
         assert_eq!(request.prompt(), r#"Allow `add` with {"a":1,"b":2}?"#);

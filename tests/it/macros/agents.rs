@@ -3,7 +3,10 @@
 use fixtures::agents::{Echo, Tutor};
 use toolnexus::{
     A2aProfile, App, Client, Service, Skill, TaskContext, ToolError, Toolkit, agent, json, testing,
+    tool,
 };
+
+use crate::support::builder;
 
 #[agent(handler = Blocking::reply)]
 struct Blocking {
@@ -122,4 +125,78 @@ async fn patterns_name_the_skills_of_the_toolkit_and_the_agents_of_the_config() 
     tools.sort_unstable();
     assert_eq!(tools, ["helper", "skill"]);
     assert!(request.system.contains("tea-making") && !request.system.contains("baking"));
+}
+
+struct Abacus;
+
+#[tool]
+impl Abacus {
+    #[tool]
+    fn slide(&self) {}
+}
+
+/// Counts beads.
+#[agent(tools(Abacus::slide, "fl*"), default = true)]
+struct Reckoner;
+
+#[derive(Default)]
+#[agent(handler = Tally::reply, default = false)]
+struct Tally {
+    count: u8,
+}
+
+impl Tally {
+    fn reply(&self, _: TaskContext) -> String {
+        self.count.to_string()
+    }
+}
+
+async fn tally_and_reckoner(model: &testing::ScriptedModel) -> Service {
+    let builder = builder().agent_of::<Tally>().agent_of::<Reckoner>();
+    let app = App::new(builder).a2a(A2aProfile::new());
+    let app = app.client(Client::with_provider(model.clone()));
+    app.build().await.unwrap()
+}
+
+#[tokio::test]
+async fn the_default_agent_is_at_the_root_although_it_is_not_the_first() {
+    let service = tally_and_reckoner(&testing::ScriptedModel::new()).await;
+
+    let root = testing::a2a_client(&service, "/").await.unwrap();
+
+    assert_eq!(root.card().name(), "Reckoner");
+}
+
+#[tokio::test]
+async fn without_a_state_a_handler_gets_the_default_value_as_self() {
+    let service = tally_and_reckoner(&testing::ScriptedModel::new()).await;
+    let tally = testing::a2a_client(&service, "/a2a/tally").await.unwrap();
+
+    assert_eq!(tally.send("hi").await.unwrap().text(), "0");
+}
+
+async fn model_that_has_run_the_reckoner() -> testing::ScriptedModel {
+    let model = testing::ScriptedModel::new().text("ok");
+    let service = tally_and_reckoner(&model).await;
+    let reckoner = testing::a2a_client(&service, "/a2a/reckoner")
+        .await
+        .unwrap();
+    reckoner.send("hi").await.unwrap();
+    model
+}
+
+#[tokio::test]
+async fn an_agent_has_a_method_by_its_path_and_a_tool_of_the_toolkit_by_a_pattern() {
+    let request = model_that_has_run_the_reckoner().await.requests().remove(0);
+
+    let mut tools: Vec<_> = request.tools().iter().map(|it| it.spec().name()).collect();
+    tools.sort_unstable();
+    assert_eq!(tools, ["flip", "slide"]);
+}
+
+#[tokio::test]
+async fn the_instructions_of_an_agent_are_by_default_its_description() {
+    let request = model_that_has_run_the_reckoner().await.requests().remove(0);
+
+    assert!(request.system.contains("Counts beads."));
 }

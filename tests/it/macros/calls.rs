@@ -1,9 +1,10 @@
 //! Calls of a function that fails, panics, takes too long or blocks its thread.
 
-use std::sync::Barrier;
+use std::sync::{Barrier, Mutex, mpsc};
 use std::time::Duration;
 
 use futures_util::future::join;
+use tokio::sync::oneshot;
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{Client, Context, ErrorKind, State, ToolError, Toolkit, json, tool};
 
@@ -115,4 +116,27 @@ async fn the_wait_for_an_answer_does_not_count_towards_a_timeout() {
     let result = client.run("Go", &toolkit).await.unwrap();
 
     assert_eq!(result.calls[0].1.text, "went on");
+}
+
+type Callbacks = Mutex<mpsc::Receiver<oneshot::Sender<()>>>;
+
+#[tool(timeout = "1ms")]
+fn call_back(State(callbacks): State<Callbacks>) {
+    let callback = callbacks.lock().unwrap().recv().unwrap();
+    callback.send(()).unwrap();
+}
+
+#[tokio::test]
+async fn a_timeout_ends_the_call_of_a_sync_function_but_not_its_thread() {
+    let (callbacks, receiver) = mpsc::channel();
+    let state: Callbacks = Mutex::new(receiver);
+    let builder = Toolkit::builder().function(call_back).state(state);
+    let toolkit = builder.build().await.unwrap();
+
+    let error = failure(with_timeout(toolkit.execute("call_back", json!({}))).await);
+
+    assert_eq!(error.kind(), ErrorKind::Timeout);
+    let (callback, called) = oneshot::channel();
+    callbacks.send(callback).unwrap();
+    with_timeout(called).await.unwrap();
 }

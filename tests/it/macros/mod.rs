@@ -1,7 +1,9 @@
 //! What the attributes `#[tool]`, `#[data]`, `#[skill]`, `#[agent]` and the others make of plain Rust.
 
 mod agents;
+mod bounds;
 mod calls;
+mod crashes;
 mod methods;
 mod offers;
 mod questions;

@@ -90,3 +90,81 @@ async fn a_prompt_can_ask_a_question() {
 
     assert_eq!(asked["resultType"], "input_required", "{asked}");
 }
+
+#[resource(uri = "shelf://{name}")]
+fn shelved(name: &str, State(caption): State<Caption>) -> String {
+    format!("{} {name}", caption.0)
+}
+
+async fn shelf_and_files() -> Toolkit {
+    let builder = Toolkit::builder().function(shelved).function(file);
+    builder.state(Caption("Look.")).build().await.unwrap()
+}
+
+#[tokio::test]
+async fn a_resource_takes_state() {
+    let read = shelf_and_files()
+        .await
+        .read_resource("shelf://a")
+        .await
+        .unwrap();
+
+    assert_eq!(read["contents"][0]["text"], "Look. a");
+}
+
+#[tokio::test]
+async fn only_a_variable_with_a_plus_matches_two_dots_or_a_slash() {
+    let toolkit = shelf_and_files().await;
+
+    for text in ["..", "%2E%2E", "a/b", "a%2Fb"] {
+        let plain = toolkit.read_resource(&format!("shelf://{text}")).await;
+        let with_plus = toolkit.read_resource(&format!("file:///{text}")).await;
+
+        assert!(plain.is_err(), "{text}: {plain:?}");
+        assert!(with_plus.is_ok(), "{text}: {with_plus:?}");
+    }
+}
+
+#[prompt]
+fn visit(#[param(complete = towns)] town: &str) -> String {
+    format!("Visit {town}.")
+}
+
+async fn towns(typed: String) -> Vec<String> {
+    vec![format!("{typed}ton")]
+}
+
+#[resource(uri = "tone://{tone}")]
+fn sample(tone: fixtures::offers::Tone) -> String {
+    format!("{tone:?}")
+}
+
+#[tokio::test]
+async fn a_string_that_a_prompt_returns_is_a_message_from_the_user() {
+    let toolkit = Toolkit::builder().function(visit).build().await.unwrap();
+
+    let prompt = toolkit.get_prompt("visit", json!({ "town": "Ely" })).await;
+
+    let content = json!({ "type": "text", "text": "Visit Ely." });
+    assert_eq!(
+        prompt.unwrap()["messages"],
+        json!([{ "role": "user", "content": content }])
+    );
+}
+
+#[tokio::test]
+async fn a_prompt_is_completed_by_a_function_and_a_resource_from_an_enum() {
+    let builder = Toolkit::builder().function(visit).function(sample);
+    let server = serve(mcp_and_a2a(builder)).await;
+    let of_prompt = json!({ "type": "ref/prompt", "name": "visit" });
+    let of_resource = json!({ "type": "ref/resource", "uri": "tone://{tone}" });
+
+    for (reference, name, expected) in [(of_prompt, "town", "bton"), (of_resource, "tone", "blunt")]
+    {
+        let params = json!({ "ref": reference, "argument": { "name": name, "value": "b" } });
+
+        let completed = result(modern(server.url(), "completion/complete", params)).await;
+
+        assert_eq!(completed["completion"]["values"], json!([expected]));
+    }
+}

@@ -1,8 +1,11 @@
 //! Lists and options as results, and the types of other crates.
 
 use fixtures::tools::Point;
+use toolnexus::__private::schemars;
 use toolnexus::testing::{ScriptedModel, a2a_client};
-use toolnexus::{Client, FnTool, Message, ToolSpec, Toolkit, ToolkitBuilder, Value, json, tool};
+use toolnexus::{
+    Client, Content, FnTool, Message, Output, ToolSpec, Toolkit, ToolkitBuilder, Value, json, tool,
+};
 
 use super::{failure, tool_of};
 use crate::code::script;
@@ -307,4 +310,76 @@ async fn a_bound_on_a_decimal_stops_start_up() {
     let built = Toolkit::builder().function(bounded).build().await;
 
     assert_has(built.unwrap_err(), &["has `min` on `amount`"]);
+}
+
+#[tokio::test]
+async fn a_decimal_that_is_given_as_a_longer_number_is_rounded() {
+    let mut arguments = invoice_arguments();
+    arguments["amount"] = serde_json::from_str("1.000000000000000001").unwrap();
+
+    let outcome = tool_of(invoice).await.execute(arguments).await;
+
+    assert_has(outcome.text(), &[r#""amount":"1""#]);
+}
+
+#[tool]
+fn word() -> String {
+    "seven".into()
+}
+
+#[tool]
+fn number() -> f64 {
+    7.5
+}
+
+#[tool]
+fn link() -> Content {
+    Content::link("notes://7", "A note")
+}
+
+#[tool]
+fn sound() -> Output {
+    Output::from(Content::audio(b"wav", "audio/wav"))
+}
+
+#[tokio::test]
+async fn a_string_a_number_a_link_and_a_sound_are_content_with_no_structure() {
+    let builder = Toolkit::builder().function(word).function(number);
+    let server = serve(mcp_and_a2a(builder.function(link).function(sound))).await;
+
+    for (name, content) in [
+        ("word", json!({ "type": "text", "text": "seven" })),
+        ("number", json!({ "type": "text", "text": "7.5" })),
+        (
+            "link",
+            json!({ "type": "resource_link", "uri": "notes://7", "name": "A note" }),
+        ),
+        (
+            "sound",
+            json!({ "type": "audio", "data": "d2F2", "mimeType": "audio/wav" }),
+        ),
+    ] {
+        let called = result(modern(server.url(), "tools/call", json!({ "name": name }))).await;
+
+        assert_eq!(called["content"], json!([content]));
+        assert_eq!(called.get("structuredContent"), None, "{name}");
+    }
+}
+
+#[derive(schemars::JsonSchema)]
+#[toolnexus::data]
+struct Voucher {
+    code: u8,
+}
+
+#[tool]
+fn redeem(voucher: Voucher) -> u8 {
+    voucher.code
+}
+
+#[tokio::test]
+async fn data_works_below_the_derive_of_a_schema() {
+    let arguments = json!({ "voucher": { "code": 3 } });
+
+    assert_eq!(tool_of(redeem).await.execute(arguments).await.text(), "3");
 }

@@ -85,7 +85,7 @@ struct Tree {
 /// Hides an `Option` from the macro, which sees only the names of types.
 type MaybeText = Option<String>;
 
-// This tool has one parameter of each kind, and returns the values that it got.
+/// Has one parameter of each kind, and returns the values that it got.
 #[tool(
     name = "kitchen.sink",
     title = "Sink",
@@ -289,4 +289,56 @@ async fn a_returned_map_is_structured_content_with_an_output_schema() {
 
     assert_eq!(output.structured(), Some(&json!({ "a": 0.5 })));
     assert!(tool_of(weigh).await.spec().output_schema().is_some());
+}
+
+#[tool]
+fn borrow(point: Option<&Point>, list: Option<&[u8]>) -> String {
+    format!("{:?} {list:?}", point.map(|point| point.x))
+}
+
+#[tokio::test]
+async fn a_borrowed_struct_and_a_slice_may_be_optional() {
+    let borrow = tool_of(borrow).await;
+
+    for (arguments, expected) in [
+        (json!({}), "None None"),
+        (
+            json!({ "point": { "x": 1, "y": 2 }, "list": [3] }),
+            "Some(1) Some([3])",
+        ),
+    ] {
+        assert_eq!(borrow.execute(arguments).await.text(), expected);
+    }
+}
+
+#[data]
+struct Route {
+    start: Point,
+    name: Option<String>,
+}
+
+#[tool]
+fn follow(route: Route) -> Route {
+    route
+}
+
+#[tokio::test]
+async fn a_nested_struct_is_inlined_with_its_docs_in_both_schemas() {
+    let follow = tool_of(follow).await;
+
+    let input = &follow.spec().input_schema()["properties"]["route"];
+    let output = follow.spec().output_schema().unwrap();
+
+    assert_eq!(input["required"], json!(["start"]));
+    for schema in [input, output] {
+        let start = &schema["properties"]["start"];
+        assert_eq!(start["description"], "A place on a map.");
+        assert_eq!(start["properties"]["x"]["description"], "Eastwards.");
+        for keyword in ["$ref", "$defs", "title", "format"] {
+            assert!(
+                !schema.to_string().contains(keyword),
+                "{keyword} in {schema}"
+            );
+        }
+    }
 }

@@ -70,3 +70,36 @@ async fn a_path_is_looked_up_from_the_crates_root_before_the_source_files_folder
 
     assert_has(toolkit.skills_prompt(), &["Packs a bag for a trip."]);
 }
+
+#[skill(path = "skills/hiking/SKILL.md")]
+const NAMED_IN_ITS_FILE: &str;
+
+#[skill(path = "skills/hiking", name = "rambling")]
+const NAMED_IN_ITS_ATTRIBUTE: &str;
+
+async fn toolkit_with_hiking() -> Toolkit {
+    let builder = Toolkit::builder()
+        .skill_of::<NAMED_IN_ITS_FILE>()
+        .skill_of::<NAMED_IN_ITS_ATTRIBUTE>();
+    builder.build().await.unwrap()
+}
+
+#[tokio::test]
+async fn an_embedded_skill_has_the_name_in_its_file_unless_the_attribute_gives_one() {
+    let toolkit = toolkit_with_hiking().await;
+
+    let expected = ["- walking: Plans a walk.", "- rambling: Plans a walk."];
+    assert_has(toolkit.skills_prompt(), &expected);
+}
+
+#[tokio::test]
+async fn a_file_that_is_not_listed_is_not_embedded() {
+    let arguments = json!({ "name": "walking", "file": "map.md" });
+
+    let outcome = toolkit_with_hiking()
+        .await
+        .execute("skill", arguments)
+        .await;
+
+    assert_has(outcome.text(), &["the skill has no such file"]);
+}

@@ -60,3 +60,15 @@ async fn an_agent_that_names_a_function_without_the_attribute_stops_start_up() {
     let expected = "the agent `Stateful` names `not_a_tool`; put `#[tool]` on that function";
     assert_has(report, &[expected]);
 }
+
+#[tokio::test]
+async fn a_missing_state_is_reported_with_the_file_and_the_line_of_its_tool() {
+    let mut lines = include_str!("start_up.rs").lines();
+    let line = 1 + lines
+        .position(|it| it.starts_with("fn needs_state"))
+        .unwrap();
+
+    let built = Toolkit::builder().function(needs_state).build().await;
+
+    assert_has(built.unwrap_err(), &[&format!("start_up.rs:{line}: ")]);
+}

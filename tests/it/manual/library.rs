@@ -9,8 +9,9 @@ use axum::routing::get;
 use clap::Parser as _;
 use toolnexus::testing::a2a_client;
 use toolnexus::{
-    A2aProfile, App, Args, Audit, Context, HttpTool, McpServer, Outcome, Rule, Server, TaskContext,
-    ToolError, ToolHooks, ToolSpec, Toolkit, Value, agent, async_trait, json, prompt, tool,
+    A2aProfile, App, Args, Audit, Context, ErrorKind, HttpTool, McpServer, Outcome, Output, Rule,
+    Server, TaskContext, ToolError, ToolHooks, ToolSpec, Toolkit, Value, agent, async_trait, json,
+    prompt, tool,
 };
 
 use super::reference::page::{Page, code_in};
@@ -198,9 +199,24 @@ struct Demanding {
 }
 
 #[test]
-fn a_required_flag_is_required_for_schema_too() {
-    assert!(Demanding::try_parse_from(["shop", "--region", "eu", "schema"]).is_ok());
-    assert!(Demanding::try_parse_from(["shop", "schema"]).is_err());
+fn a_required_flag_is_required_for_schema_and_completions_too() {
+    for command in [&["schema"][..], &["completions", "zsh"]] {
+        let with_flag = [&["shop", "--region", "eu"][..], command].concat();
+        let without_flag = [&["shop"][..], command].concat();
+
+        assert!(Demanding::try_parse_from(with_flag).is_ok());
+        assert!(Demanding::try_parse_from(without_flag).is_err());
+    }
+}
+
+#[test]
+fn a_flag_that_is_not_global_cannot_stand_after_the_command() {
+    let parsed = Demanding::try_parse_from(["shop", "schema", "--region", "eu"]);
+
+    assert_eq!(
+        parsed.err().unwrap().kind(),
+        clap::error::ErrorKind::UnknownArgument
+    );
 }
 
 #[cfg(debug_assertions)]
@@ -374,4 +390,52 @@ async fn only_a_route_that_needs_credentials_has_the_rate_limit() {
     for _ in 0..3 {
         assert_eq!(reply(as_bob(&server, "/public")).await.0, 200);
     }
+}
+
+#[tokio::test]
+async fn execute_has_no_internal_tool() {
+    let toolkit = Toolkit::builder()
+        .function(open_safe)
+        .build()
+        .await
+        .unwrap();
+
+    let outcome = toolkit.execute("open_safe", json!({})).await;
+
+    assert_has(outcome.text(), &["unknown tool `open_safe`"]);
+}
+
+#[tool]
+fn sell(is_whole_result: bool) -> Result<(), ToolError> {
+    if is_whole_result {
+        return Err(ToolError::from_output(Output::from("sold out")));
+    }
+    Err(ToolError::of(ErrorKind::Unavailable, "sold out"))
+}
+
+#[tokio::test]
+async fn an_error_that_is_made_of_a_kind_or_of_a_result_is_not_masked() {
+    let builder = Toolkit::builder().function(sell).mask_errors(true);
+    let toolkit = builder.build().await.unwrap();
+
+    for is_whole_result in [true, false] {
+        let arguments = json!({ "is_whole_result": is_whole_result });
+
+        assert_eq!(toolkit.execute("sell", arguments).await.text(), "sold out");
+    }
+}
+
+#[test]
+fn the_manifest_asks_of_other_crates_what_the_page_says() {
+    let line_of = |name: &str| {
+        let start = format!("{name} = {{");
+        MANIFEST
+            .lines()
+            .find(|line| line.starts_with(&start))
+            .unwrap()
+    };
+
+    assert_has(PAGE, &["any rusqlite from 0.32 to 0.44", "needs clap 4"]);
+    assert_has(line_of("rusqlite"), &[r#"">=0.32, <0.45""#, r#""bundled""#]);
+    assert_has(line_of("clap"), &[r#"version = "4""#]);
 }

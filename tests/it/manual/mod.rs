@@ -3,6 +3,7 @@
 mod library;
 mod links;
 mod macros;
+mod names;
 mod readme;
 pub(crate) mod reference;
 mod testing;
