@@ -1,11 +1,19 @@
 //! What only the oldest revisions have: batches, and the HTTP+SSE transport.
 
+use std::convert::Infallible;
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::{StreamExt as _, stream};
 use toolnexus::{Context, Server, Toolkit, Value, json};
 
 use super::requests::{next_message, text_of};
+use super::scripted::text;
 use super::setup::{everything, execute_text};
 use crate::support::{
-    assert_has, events, http, mcp_and_a2a, program, reply, run, serve, suspended, tokens,
+    assert_has, events, http, mcp_and_a2a, program, reply, run, serve, spawn, suspended, tokens,
     with_timeout,
 };
 
@@ -216,5 +224,61 @@ async fn each_legacy_revision_is_served_over_stdio() {
 
         let agreed = format!(r#""protocolVersion":"{revision}""#);
         assert_has(ended.stdout, &[&agreed, r#""text":"3""#]);
+    }
+}
+
+/// Serves HTTP+SSE in `revision` alone, with one tool `t`, and returns the URL.
+async fn spawn_sse_server(revision: &'static str) -> String {
+    let (sender, _) = tokio::sync::broadcast::channel::<String>(16);
+    let responses = sender.clone();
+    let open = async move || {
+        let endpoint = "event: endpoint\ndata: /messages\n\n".to_owned();
+        let later = stream::unfold(responses.subscribe(), async |mut receiver| {
+            Some((receiver.recv().await.ok()?, receiver))
+        });
+        let chunks = stream::iter([endpoint])
+            .chain(later)
+            .map(Ok::<_, Infallible>);
+        (
+            [("content-type", "text/event-stream")],
+            Body::from_stream(chunks),
+        )
+    };
+    let receive = async move |Json(message): Json<Value>| {
+        let result = match message["method"].as_str() {
+            _ if message["id"].is_null() => return StatusCode::ACCEPTED,
+            Some("initialize") => {
+                json!({ "protocolVersion": revision, "capabilities": { "tools": {} } })
+            }
+            Some("tools/list") => {
+                json!({ "tools": [{ "name": "t", "inputSchema": { "type": "object" } }] })
+            }
+            _ => text("ok"),
+        };
+        let response = json!({ "jsonrpc": "2.0", "id": message["id"], "result": result });
+        sender
+            .send(format!("event: message\ndata: {response}\n\n"))
+            .unwrap();
+        StatusCode::ACCEPTED
+    };
+    spawn(
+        Router::new()
+            .route("/", get(open))
+            .route("/messages", post(receive)),
+    )
+    .await
+}
+
+#[tokio::test]
+async fn the_host_speaks_each_legacy_revision_over_sse() {
+    for revision in LEGACY_REVISIONS {
+        let entry = json!({ "type": "sse", "url": spawn_sse_server(revision).await });
+        let config = json!({ "mcpServers": { "up": entry } });
+
+        let toolkit = Toolkit::builder().config(config).build().await.unwrap();
+        with_timeout(toolkit.ready()).await;
+
+        assert_eq!(execute_text(&toolkit, "up_t").await, "ok");
+        assert_has(toolkit.status().remove(0).protocol.unwrap(), &[revision]);
     }
 }

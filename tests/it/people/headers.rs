@@ -411,3 +411,19 @@ async fn a_call_fails_if_its_forwarded_token_expires_before_it_is_approved() {
         "Bearer annie.1"
     );
 }
+
+#[tokio::test]
+async fn under_a_lock_a_server_that_lists_only_for_a_header_needs_an_exception() {
+    for (except, expected) in [("crm", vec!["crm_whoami"]), ("other", vec![])] {
+        let crm = Crm::start().await;
+        crm.data().omits_challenge = true;
+        let mut config = crm.config(forwarding(json!({})));
+        let lock = json!({ "file": "toolnexus.lock", "except": [except] });
+        merge(&mut config, json!({ "toolnexus": { "lock": lock } }));
+        let gateway = Gateway::start(config).await;
+
+        let tools = user(&gateway, "ann", "annie").tools("crm_w").await;
+
+        assert_eq!(tools, expected);
+    }
+}

@@ -1,11 +1,13 @@
 //! What a login outlives, and what other features make of it.
 
-use toolnexus::{Value, json};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use sqlx::{Connection as _, SqliteConnection};
+use toolnexus::{SqlStore, Value, json};
 
 use super::crm::Crm;
 use super::gateway::{Gateway, KEY, Person};
 use super::logins::{log_in, per_caller};
-use crate::support::{assert_has, builder, mcp_and_a2a, spawn};
+use crate::support::{assert_has, builder, mcp_and_a2a, serve, spawn};
 
 #[tokio::test]
 async fn a_login_passes_to_whoever_is_given_its_name_next() {
@@ -101,4 +103,34 @@ async fn a_token_at_the_end_of_its_life_is_refreshed_before_the_server_refuses_i
     assert_eq!(ann.text("crm_whoami").await, "annie");
 
     assert_eq!(crm.data().token_requests[1]["grant_type"], "refresh_token");
+}
+
+#[tokio::test]
+async fn a_key_from_code_encrypts_a_login_so_that_only_the_same_key_reads_it() {
+    let crm = Crm::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let database = format!("sqlite:{}", folder.path().join("tasks.db").display());
+    let start = async |key: &str| {
+        let app = mcp_and_a2a(builder().config(per_caller(&crm, json!({}))));
+        let store = SqlStore::open(&database).await.unwrap();
+        serve(app.store(store).encryption_key(key)).await
+    };
+    let first = start(KEY).await;
+    log_in(&Person::at(first.url(), "ann"), "annie").await;
+
+    for (key, expected) in [(KEY, "annie"), (&KEY.to_uppercase(), "needs a login")] {
+        let replica = start(key).await;
+        let ann = Person::at(replica.url(), "ann");
+        assert_has(ann.text("crm_whoami").await, &[expected]);
+    }
+
+    let mut connection = SqliteConnection::connect(&database).await.unwrap();
+    let select = sqlx::query_scalar("SELECT value FROM toolnexus_values");
+    let rows: Vec<String> = select.fetch_all(&mut connection).await.unwrap();
+    let token = crm.data().access_tokens[0].clone();
+    assert!(!rows.is_empty());
+    for row in rows {
+        let decoded = BASE64_STANDARD.decode(&row).unwrap_or_default();
+        assert!(!row.contains(&token) && !String::from_utf8_lossy(&decoded).contains(&token));
+    }
 }

@@ -3,7 +3,7 @@
 use toolnexus::{Value, json};
 
 use super::site::{Checked, Site, reload, seen, text, with};
-use crate::support::{assert_has, builder, closed_port, mcp_and_a2a, run, serve};
+use crate::support::{assert_has, builder, closed_port, mcp_and_a2a, run, serve, write};
 
 const VARIABLES: [(&str, &str); 4] = [
     ("HOME", "/home/ann"),
@@ -341,4 +341,19 @@ async fn the_path_of_a_rule_starts_at_the_cwd_the_workspace_or_the_home_folder()
             &[&format!("has {},", site.join(expected).display())],
         );
     }
+}
+
+#[tokio::test]
+async fn a_server_does_not_inherit_the_client_secret_of_an_api() {
+    let url = closed_port();
+    let schemes = json!({ "securitySchemes": { "oauth": { "type": "oauth2" } } });
+    let document = json!({ "openapi": "3.1.0", "paths": {}, "components": schemes });
+    let folder = tempfile::tempdir().unwrap();
+    let file = write(folder.path(), "api.json", document.to_string());
+    let client = json!({ "clientId": "a", "clientSecret": "${OWN_TOKEN}", "tokenUrl": url });
+    let api = json!({ "document": file, "baseUrl": url, "clientCredentials": { "oauth": client } });
+
+    let names = inherited(json!({}), json!({ "openapi": { "shop": api } })).await;
+
+    assert_eq!(names, ["HOME", "CRM_TOKEN", "AWS_REGION"]);
 }

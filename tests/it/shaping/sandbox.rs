@@ -447,3 +447,19 @@ async fn a_denied_file_that_is_replaced_or_appears_later_is_hidden_only_from_the
         assert_fails(&site, script, "Permission denied").await;
     }
 }
+
+#[tokio::test]
+#[ignore = "needs what tests/interop/confinement installs"]
+async fn its_temporary_folder_is_shared_with_neither_the_machine_nor_another_process() {
+    let site = files(json!({}));
+    let folder = assert_succeeds(&site, "echo $TMPDIR").await;
+    let outside = tempfile::tempdir_in(folder.trim()).unwrap();
+    let path = outside.path().display();
+
+    // `mkdir` would fail if it saw the machine's folder, or that of the process before.
+    for _ in 0..2 {
+        assert_succeeds(&site, &format!("mkdir {path} && touch {path}/note")).await;
+    }
+
+    assert!(!outside.path().join("note").exists());
+}

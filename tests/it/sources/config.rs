@@ -102,3 +102,39 @@ fn each_example_that_the_page_names_exists() {
         assert!(examples.join(format!("{name}.rs")).is_file(), "{name}");
     }
 }
+
+#[tokio::test]
+async fn an_override_applies_to_a_built_in_tool_and_to_an_http_tool() {
+    let url = spawn_echo_server().await;
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "work/note", "remember");
+    let overrides = json!({
+        "read": { "name": "read_note", "preset": { "path": "note" } },
+        "pet": { "name": "first_pet", "preset": { "id": "1" } },
+    });
+    let config = json!({
+        "builtins": true,
+        "toolnexus": {
+            "http": { "pet": { "url": format!("{url}/pets/{{id}}") } },
+            "builtins": { "root": "work" },
+            "overrides": overrides,
+        },
+    });
+    let config_file = write(folder.path(), "mcp.json", config.to_string());
+    let toolkit = Toolkit::builder()
+        .config(&config_file)
+        .build()
+        .await
+        .unwrap();
+
+    for (old, new, expected) in [
+        ("read", "read_note", "remember"),
+        ("pet", "first_pet", "GET /pets/1"),
+    ] {
+        assert_has(toolkit.execute(new, json!({})).await.text(), &[expected]);
+        assert_has(
+            toolkit.execute(old, json!({})).await.text(),
+            &["unknown tool"],
+        );
+    }
+}

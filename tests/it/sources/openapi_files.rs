@@ -416,3 +416,21 @@ async fn the_limit_on_files_counts_those_that_the_document_refers_to() {
         assert_eq!(toolkit.unwrap().tools().len(), tools, "{limit}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_import_is_tried_again_after_a_refused_connection() {
+    // Linux refuses connections to a port that is bound but does not listen yet.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    let toolkit = toolkit_of(OpenApi::new("x", url)).await;
+    wait_until(async || toolkit.status()[0].error.is_some()).await;
+
+    let document = document_with(json!({ "/a": { "get": {} } }));
+    let router = axum::Router::new().fallback(axum::Json(document));
+    let listener = socket.listen(16).unwrap();
+    tokio::spawn(async { axum::serve(listener, router).await });
+
+    wait_until(async || toolkit.tools().len() == 1).await;
+}
