@@ -284,3 +284,35 @@ async fn the_tasks_of_one_context_of_a_models_agent_share_the_peers_context() {
 
     assert_eq!(contexts(&peer), "- - C1");
 }
+
+#[tokio::test]
+async fn a_database_does_not_keep_the_context_of_an_mcp_session() {
+    const CONTEXT: &str = "context-of-the-peer";
+    let respond =
+        |_: &str, _: &Value| Ok(json!({ "contextId": CONTEXT, "parts": [{ "text": "Hello." }] }));
+    let peer = MockPeer::start(v03_card(), respond).await;
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}/chat.db", folder.path().display());
+    let app = mcp_and_a2a(Toolkit::builder().peer(peer.url.as_str()));
+    let server = serve(app.store(SqlStore::open(&url).await.unwrap())).await;
+    let is_stored = || {
+        let log = std::fs::read(folder.path().join("chat.db-wal")).unwrap();
+        String::from_utf8_lossy(&log).contains(CONTEXT)
+    };
+    let session = initialize(server.url(), json!({})).await;
+
+    for _ in 0..2 {
+        let params = json!({ "name": SEARCH, "arguments": { "task": "weather" } });
+        result(legacy(server.url(), "tools/call", params).header("mcp-session-id", &session)).await;
+    }
+
+    assert_eq!(contexts(&peer), format!("- {CONTEXT}"));
+    assert!(!is_stored());
+    // The same check does find the context of a call through the bridge.
+    let bridge = Client::connect(format!("{}/a2a/tools", server.url()))
+        .await
+        .unwrap();
+    let call = json!({ "tool": SEARCH, "arguments": { "task": "weather" } });
+    bridge.send(Message::user(call)).await.unwrap();
+    assert!(is_stored());
+}

@@ -3,9 +3,10 @@
 
 use toolnexus::a2a::{self, ListOptions, TaskState};
 use toolnexus::testing::{Simulation, each_crash};
+use toolnexus::toolkit::Override;
 use toolnexus::{
-    A2aProfile, Agent, App, Approval, ApprovalRule, Limits, McpServer, Message, Server, Skill,
-    TaskContext, ToolError, Toolkit, ToolkitBuilder, json,
+    A2aProfile, Agent, App, Approval, ApprovalRule, Hint, Limits, McpServer, Message, Server,
+    Skill, TaskContext, ToolError, Toolkit, ToolkitBuilder, json,
 };
 
 use super::HOUR;
@@ -37,6 +38,16 @@ async fn buy(task: TaskContext) -> Result<String, ToolError> {
             Err("too late".into())
         }
     }
+}
+
+/// An app whose durable agent `buyer` calls the tool that the message names.
+fn buyer_app(toolkit: ToolkitBuilder) -> App {
+    let buyer = Agent::over_toolkit("Buyer")
+        .durable()
+        .handler(async |task: TaskContext| {
+            task.call(&task.text(), json!({ "task": "a seat" })).await
+        });
+    App::new(toolkit).a2a(A2aProfile::new().agent(buyer))
 }
 
 /// Simulates the agent `buyer`, which has `vendor` both as a peer and as the MCP server `up`.
@@ -239,5 +250,62 @@ async fn after_a_crash_a_servers_tool_is_called_again_only_if_its_hints_allow_th
         })
         .await;
         assert_eq!(was_unknown, can_be_unknown, "{tool}");
+    }
+}
+
+#[tokio::test]
+async fn a_crash_neither_rejoins_nor_cancels_a_call_on_a_server() {
+    let mut was_left_behind = false;
+    each_crash(async |crash| {
+        let world = World::default();
+        let vendor = start_vendor(&world).await;
+        let url = format!("{}/mcp", vendor.url());
+        let app =
+            move || buyer_app(Toolkit::builder().server(McpServer::remote("up", url.clone())));
+        let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+
+        let task = with_timeout(simulation.send("buyer", "up_book"))
+            .await
+            .unwrap();
+
+        if task.question().is_none() {
+            assert_has(expect_failed(&task), &["outcome is unknown"]);
+            was_left_behind |= world.effects() == ["seat"];
+        }
+        assert!(world.count("seat") <= 1);
+        assert_eq!(world.count("undo seat"), 0);
+    })
+    .await;
+    assert!(was_left_behind);
+}
+
+#[tokio::test]
+async fn after_a_crash_a_peer_is_called_again_only_if_the_hints_of_its_tool_allow_that() {
+    let agent = Agent::new("Vendor")
+        .skill(Skill::new("sell", "Sells.", ""))
+        .handler(async |_: TaskContext| Ok::<_, ToolError>("sold".to_owned()));
+    let vendor = serve(App::new(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await;
+    for is_idempotent in [false, true] {
+        let mut was_unknown = false;
+        each_crash(async |crash| {
+            let url = vendor.url().to_owned();
+            let app = move || {
+                let toolkit = Toolkit::builder().peer(url.as_str());
+                let change = Override::new().hint(Hint::Idempotent, is_idempotent);
+                buyer_app(toolkit.override_tool("Vendor_sell", change))
+            };
+            let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+
+            let task = with_timeout(simulation.send("buyer", "Vendor_sell"))
+                .await
+                .unwrap();
+
+            if task.state() != TaskState::Completed {
+                assert_has(expect_failed(&task), &["outcome is unknown"]);
+                was_unknown = true;
+            }
+        })
+        .await;
+        assert_eq!(was_unknown, !is_idempotent);
     }
 }

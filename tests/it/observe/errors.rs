@@ -3,6 +3,7 @@
 use std::io;
 
 use anyhow::Context as _;
+use tokio::process::Command;
 use toolnexus::llm::ModelError;
 use toolnexus::testing::{ScriptedModel, Simulation, a2a_client};
 use toolnexus::{
@@ -12,7 +13,9 @@ use toolnexus::{
 
 use crate::cli::with_own_flags;
 use crate::mcp::{call, legacy, text_of};
-use crate::support::{Log, assert_has, listening, mcp_and_a2a, reply, serve, spawn, write};
+use crate::support::{
+    Log, assert_has, listening, mcp_and_a2a, reply, serve, spawn, with_timeout, write,
+};
 
 const SECRET: &str = "SELECT number FROM cards";
 
@@ -335,4 +338,33 @@ async fn a_secret_is_redacted_from_the_logged_cause() {
         .wait_for(&["the call of `query` failed", "SELECT"])
         .await;
     assert!(!line.contains("FROM cards"), "{line}");
+}
+
+#[tokio::test]
+async fn a_masked_error_for_bad_arguments_is_logged_as_a_warning() {
+    // A subscriber is global, so the calls are made in a process that runs only this test.
+    if std::env::var_os("IS_CHILD_TEST").is_some() {
+        let log = tracing_subscriber::fmt().with_ansi(false);
+        log.with_writer(io::stderr).init();
+        let toolkit = masking().build().await.unwrap();
+        error_of(&toolkit, "on purpose").await;
+        error_of(&toolkit, "on purpose, context").await;
+        return;
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child
+        .arg("a_masked_error_for_bad_arguments_is_logged_as_a_warning")
+        .env("IS_CHILD_TEST", "1")
+        .kill_on_drop(true);
+
+    let output = with_timeout(child.output()).await.unwrap();
+
+    let log = String::from_utf8(output.stderr).unwrap();
+    let lines: Vec<_> = log
+        .lines()
+        .filter(|line| line.contains("`fail` failed"))
+        .collect();
+    assert_eq!(lines.len(), 2, "{log}");
+    assert_has(lines[0], &["INFO"]);
+    assert_has(lines[1], &["WARN", "error_id"]);
 }

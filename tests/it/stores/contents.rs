@@ -5,11 +5,14 @@ use sqlx::{Connection as _, SqliteConnection};
 use toolnexus::a2a::{Client, SendOptions, Webhook};
 use toolnexus::testing::{ScriptedModel, a2a_client};
 use toolnexus::{
-    A2aProfile, Agent, App, ModelClient, Peer, SqlStore, TaskContext, ToolError, Toolkit, json,
+    A2aProfile, Agent, App, Approval, ApprovalRule, Message, ModelClient, Peer, SqlStore,
+    TaskContext, ToolError, Toolkit, json,
 };
 
 use super::databases::sqlite_url;
-use crate::support::{assert_has, mcp_and_a2a, serve, spawn, tokens, with_timeout};
+use crate::support::{
+    assert_has, builder, mcp_and_a2a, serve, spawn, tokens, wait_until, with_timeout,
+};
 
 #[tokio::test]
 async fn the_result_of_a_step_and_the_tokens_of_a_webhook_and_a_signal_are_readable_despite_a_key()
@@ -121,4 +124,48 @@ async fn a_conversation_is_readable_despite_a_key() {
         rows.concat(),
         &["words-of-the-caller", "reply-of-the-model"],
     );
+}
+
+#[tokio::test]
+async fn the_audit_and_the_list_of_open_approvals_are_readable_despite_a_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = sqlite_url(folder.path());
+    let config = json!({ "toolnexus": { "encryptionKey": "0123456789abcdef".repeat(2) } });
+    let rule = ApprovalRule::tools(["add"]).by_caller("bob");
+    let app = mcp_and_a2a(builder().config(config).approval(Approval::rule(rule)))
+        .authenticate(tokens())
+        .store(SqlStore::open(&url).await.unwrap());
+    let server = serve(app).await;
+    let peer = Peer::new(format!("{}/a2a/tools", server.url()))
+        .header("Authorization", "Bearer ann-token");
+    let bridge = Client::connect(peer).await.unwrap();
+
+    let call = json!({ "tool": "add", "arguments": { "a": 2, "b": 3 } });
+    let options = SendOptions::new().return_immediately();
+    with_timeout(bridge.send_with(Message::user(call), options))
+        .await
+        .unwrap();
+
+    let mut database = SqliteConnection::connect(&url).await.unwrap();
+    for (select, pieces) in [
+        (
+            "SELECT record FROM toolnexus_audit",
+            [r#""ann""#, r#""add""#],
+        ),
+        (
+            "SELECT value FROM toolnexus_values WHERE key LIKE 'approval/open/%'",
+            ["taskId", "bob"],
+        ),
+    ] {
+        let mut rows: Vec<String> = Vec::new();
+        wait_until(async || {
+            rows = sqlx::query_scalar(select)
+                .fetch_all(&mut database)
+                .await
+                .unwrap();
+            !rows.is_empty()
+        })
+        .await;
+        assert_has(rows.concat(), &pieces);
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use sqlx::{Connection as _, SqliteConnection};
 use toolnexus::a2a::{SendOptions, Task, TaskState};
 use toolnexus::{Message, json};
 
@@ -341,4 +342,41 @@ async fn an_mcp_call_that_is_no_task_is_not_replayed_even_if_that_would_be_safe(
 
     assert_completed_with(later_task.settled_on(&replica).await, "peek done");
     assert_eq!(cluster.runs("peek stuck"), 1);
+}
+
+#[tokio::test]
+async fn on_sqlite_the_task_of_a_waiting_caller_counts_as_started_once_it_is_stored() {
+    // This keeps a task as it was first stored, however late the crash comes.
+    const FREEZE: &str = "CREATE TRIGGER freeze BEFORE UPDATE ON toolnexus_tasks \
+                          BEGIN SELECT RAISE(ABORT, 'frozen'); END";
+    for (agent, is_safe) in [("courier", false), ("counter", true)] {
+        let cluster = Cluster::new(SQLITE, json!({})).await;
+        let url = sqlite_url(cluster.folder.path());
+        let mut replica = cluster.start_replica().await;
+        let client = replica.agent(agent).await;
+        execute(&url, FREEZE).await;
+        let sending = tokio::spawn(async move { client.send("stuck").await });
+        let mut database = SqliteConnection::connect(&url).await.unwrap();
+        let mut id: Option<String> = None;
+        wait_until(async || {
+            let select = sqlx::query_scalar("SELECT id FROM toolnexus_tasks");
+            id = select.fetch_optional(&mut database).await.unwrap();
+            id.is_some()
+        })
+        .await;
+
+        replica.kill().await;
+        sending.abort();
+        database.close().await.unwrap();
+        execute(&url, "DROP TRIGGER freeze").await;
+        cluster.release_stuck_jobs();
+        let replica = cluster.start_replica().await;
+
+        let ended = settled(&replica.agent(agent).await, &id.unwrap()).await;
+        if is_safe {
+            assert_completed_with(ended, "1234");
+        } else {
+            assert_failed_as_unsafe(ended);
+        }
+    }
 }

@@ -4,6 +4,7 @@ use axum::{Json, Router};
 use futures_util::StreamExt as _;
 use futures_util::stream::FuturesUnordered;
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
+use tokio::process::Child;
 use toolnexus::json;
 
 use super::program::{Program, call_params, capped_command, rpc_body, with_callers};
@@ -127,4 +128,52 @@ async fn a_call_on_stdio_that_outlasts_the_grace_period_gets_an_error_result() {
 
     assert_eq!(ended.json()["result"]["isError"], true);
     assert_has(&ended.stdout, &["the server stopped"]);
+}
+
+#[tokio::test]
+async fn the_preface_of_http_2_is_not_served() {
+    // An empty frame of settings follows the preface, and a server of HTTP/2 would send its own.
+    const PREFACE: &str = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
+    let program = Program::start(json!({})).await;
+
+    let mut stream = program.connect(PREFACE).await;
+
+    let first_byte = with_timeout(stream.read_u8()).await;
+    assert!(matches!(first_byte, Err(_) | Ok(b'H')), "{first_byte:?}");
+    program.assert_still_serves().await;
+}
+
+/// Whether the process has a TCP socket open.
+fn has_tcp_socket(child: &Child) -> bool {
+    let process = format!("/proc/{}", child.id().unwrap());
+    let read_table = |name| std::fs::read_to_string(format!("{process}/net/{name}"));
+    let tables = read_table("tcp").unwrap() + &read_table("tcp6").unwrap_or_default();
+    let files = std::fs::read_dir(format!("{process}/fd")).unwrap();
+    let targets: Vec<_> = files
+        .filter_map(|file| file.ok()?.path().read_link().ok())
+        .collect();
+
+    let mut inodes = tables
+        .lines()
+        .filter_map(|line| line.split_whitespace().nth(9));
+    inodes.any(|inode| targets.contains(&format!("socket:[{inode}]").into()))
+}
+
+#[tokio::test]
+async fn serving_on_stdio_opens_no_port() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = capped_command(folder.path(), &json!({}), &[]);
+    let mut child = command.arg("--stdio").spawn().unwrap();
+    let call = rpc_body("tools/call", &call_params("add", r#"{"a":2,"b":3}"#)) + "\n";
+
+    let stdin = child.stdin.as_mut().unwrap();
+    stdin.write_all(call.as_bytes()).await.unwrap();
+    with_timeout(child.stdout.as_mut().unwrap().read_u8())
+        .await
+        .unwrap();
+
+    assert!(!has_tcp_socket(&child));
+    // The same check does find the port of a server.
+    let on_http = Program::start(json!({})).await;
+    wait_until(async || has_tcp_socket(&on_http.child)).await;
 }
