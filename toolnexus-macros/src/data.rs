@@ -7,12 +7,12 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::parse::Parser as _;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Data, DeriveInput, Path, Token};
+use syn::{Attribute, Data, DeriveInput, Path, Token, parse_quote};
 
 use crate::errors::{Errors, misplaced};
 
 pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let input = match syn::parse2::<DeriveInput>(item.clone()) {
+    let mut input = match syn::parse2::<DeriveInput>(item.clone()) {
         Ok(input) if !matches!(input.data, Data::Union(_)) => input,
         _ => return misplaced(&item, "`#[data]` goes on a struct or an enum"),
     };
@@ -37,13 +37,17 @@ pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
         }
     }
 
+    // These come last, since an attribute of a derive must follow it, and that may be the user's.
+    input.attrs.extend([
+        parse_quote!(#[serde(crate = "::toolnexus::__private::serde")]),
+        parse_quote!(#[schemars(crate = "::toolnexus::__private::schemars")]),
+    ]);
+
     let errors = errors.into_compile_errors();
     quote! {
         #errors
         #[derive(#(::toolnexus::__private::#missing),*)]
-        #[serde(crate = "::toolnexus::__private::serde")]
-        #[schemars(crate = "::toolnexus::__private::schemars")]
-        #item
+        #input
     }
 }
 

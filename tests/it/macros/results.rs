@@ -377,6 +377,32 @@ fn redeem(voucher: Voucher) -> u8 {
     voucher.code
 }
 
+#[toolnexus::data]
+#[derive(schemars::JsonSchema)]
+struct Coupon {
+    code: u8,
+}
+
+#[toolnexus::data]
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Stamp {
+    code: u8,
+}
+
+#[tool]
+fn stamp(coupon: Coupon) -> Stamp {
+    Stamp { code: coupon.code }
+}
+
+#[tokio::test]
+async fn data_works_above_the_derive_of_a_schema_and_above_those_of_serde() {
+    let arguments = json!({ "coupon": { "code": 3 } });
+
+    let outcome = tool_of(stamp).await.execute(arguments).await;
+
+    assert_eq!(outcome.text(), r#"{"code":3}"#);
+}
+
 #[tokio::test]
 async fn data_works_below_the_derive_of_a_schema() {
     let arguments = json!({ "voucher": { "code": 3 } });
