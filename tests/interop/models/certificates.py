@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 
+import trustme
+
 NO_ROOTS = "root certificates cannot be loaded"
 
 
@@ -38,6 +40,11 @@ def check_certificates(fixture, folder, stand_in):
     # The file does not replace the folder.
     shutil.copy(folder / "company-ca.pem", roots)
     asked, log = run(chat, {"llm": llm}, **no_roots)
+    assert asked == ["big"], log
+
+    # `caFile` adds to the system's certificates, which here are the stand-in's CA.
+    trustme.CA().cert_pem.write_to_path(folder / "other-ca.pem")
+    asked, log = run(chat, {"llm": llm | {"caFile": "other-ca.pem"}}, **no_roots)
     assert asked == ["big"], log
 
     # A named model and a fallback inherit the CA, unless they have a URL of their own.

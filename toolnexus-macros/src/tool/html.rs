@@ -129,3 +129,27 @@ fn split_value(text: &str) -> (&str, &str) {
         _ => split_at(text, |c| c.is_whitespace() || c == '>'),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_tag_that_loads_something_needs_its_own_list_of_origins() {
+        for (tag, expected) in [
+            ("<script src=u></script>", &["resource_domains"][..]),
+            ("<img src=u>", &["resource_domains"]),
+            ("<audio src=u>", &["resource_domains"]),
+            ("<video src=u>", &["resource_domains"]),
+            ("<link rel=stylesheet href=u>", &["resource_domains"]),
+            ("<iframe src=u>", &["frame_domains"]),
+            ("<base href=u>", &["base_uri_domains"]),
+            ("<a href=u>", &[]),
+            ("<img srcset=u>", &[]),
+        ] {
+            let lists: Vec<_> = loads(tag).iter().map(|load| load.list).collect();
+
+            assert_eq!(lists, expected, "{tag}");
+        }
+    }
+}

@@ -1,0 +1,6 @@
+use toolnexus::skill;
+
+#[skill(path = "skills/good", description = "Packs.")]
+const PACK: &str;
+
+fn main() {}
