@@ -6,7 +6,7 @@ use tokio::net::TcpStream;
 use toolnexus::json;
 
 use super::Program;
-use crate::support::{assert_has, http, listening, program, reply, with_timeout};
+use crate::support::{assert_has, http, listening, program, reply, with_timeout, write};
 
 /// The default of the limit `connections`.
 const CONNECTIONS: usize = 12_000;
@@ -63,6 +63,37 @@ async fn the_default_address_is_port_8080_of_loopback() {
     let (_server, url, _log) = listening(command.env("FIXTURE_TRACING", "spans")).await;
 
     assert_eq!(url, "http://127.0.0.1:8080");
+}
+
+#[tokio::test]
+#[ignore = "needs the network namespace of tests/interop/confinement"]
+async fn an_anonymous_caller_is_no_operator_beyond_loopback() {
+    assert_own_network();
+    let folder = tempfile::tempdir().unwrap();
+    write(
+        folder.path(),
+        "mcp.json",
+        r#"{"toolnexus": {"console": true}}"#,
+    );
+
+    for (address, is_operator) in [("127.0.0.1:0", true), ("0.0.0.0:0", false)] {
+        let flags = [
+            "--config",
+            "mcp.json",
+            "--addr",
+            address,
+            "--allow-anonymous",
+        ];
+        let (_server, url, _log) = listening(&mut program(folder.path(), &flags)).await;
+        let (_, port) = url.rsplit_once(':').unwrap();
+
+        let request = http()
+            .post(format!("http://127.0.0.1:{port}/console/api/overview"))
+            .header("x-toolnexus-console", "1");
+        let (_, overview) = reply(request.json(&json!({}))).await;
+
+        assert_eq!(overview["operator"], is_operator, "{address}: {overview}");
+    }
 }
 
 async fn start_with_16384_files() -> Program {
