@@ -42,6 +42,8 @@ class Shell:
         self.count = 0
         self.log = logs / "0.log"
         self.checkout = variables["CHECKOUT"]
+        # A job in the background ignores SIGINT, and would pass that on to the servers that a guide stops with it.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         self.bash = subprocess.Popen(
             ["bash", "--noprofile", "--norc"],
             stdin=subprocess.PIPE,
