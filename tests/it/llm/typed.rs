@@ -14,7 +14,7 @@ use toolnexus::{
 use super::helpers::client_of;
 use super::provider::{Provider, ScriptedResponse, http_error, says, whole};
 use crate::a2a::{outline, task};
-use crate::support::{assert_has, toolkit};
+use crate::support::{assert_has, builder, toolkit};
 
 #[toolnexus::data]
 struct Verdict {
@@ -225,6 +225,26 @@ async fn a_server_that_would_then_call_no_tool_is_given_the_schema_only_without_
         enforced_schema(Style::OpenAi, "", &toolkit().await).await,
         None
     );
+}
+
+#[tokio::test]
+async fn with_the_override_always_a_request_with_tools_asks_for_structured_output() {
+    for (rule, is_asked) in [("withoutTools", false), ("always", true)] {
+        let provider = Provider::start([says(r#"{"approved": true}"#)]).await;
+        let overrides = json!({ "structuredOutput": rule });
+        let llm = json!({ "baseUrl": provider.url, "model": "m", "profileOverrides": overrides });
+        let judge = Agent::over_toolkit("Judge").output::<Verdict>();
+        let app = App::new(builder().config(json!({ "toolnexus": { "llm": llm } })))
+            .a2a(A2aProfile::new().agent(judge));
+        let service = app.build().await.unwrap();
+        let agent = a2a_client(&service, "/").await.unwrap();
+
+        agent.send("Claim.").await.unwrap();
+
+        let body = &provider.bodies()[0];
+        assert!(body["tools"][0].is_object(), "{body}");
+        assert_eq!(body["response_format"].is_object(), is_asked, "{rule}");
+    }
 }
 
 #[tokio::test]

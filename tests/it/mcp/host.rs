@@ -351,6 +351,38 @@ async fn a_server_of_each_legacy_revision_is_probed_first_and_then_used() {
     }
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_local_server_of_each_legacy_revision_is_used() {
+    // The server gives one result, which fits the handshake, the list and the call.
+    let script = r#"while read -r line; do
+        id=$(printf %s "$line" | sed -n 's/.*"id":\([^,}]*\).*/\1/p')
+        case $line in
+            *'"initialize"'* | *'"tools/list"'* | *'"tools/call"'*) reply='"result":'$1 ;;
+            *) reply='"error":{"code":-32601,"message":"no such method"}' ;;
+        esac
+        [ -z "$id" ] || printf '{"jsonrpc":"2.0","id":%s,%s}\n' "$id" "$reply"
+    done"#;
+    let folder = tempfile::tempdir().unwrap();
+    let script = write(folder.path(), "server.sh", script);
+    for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"] {
+        let answer = json!({
+            "protocolVersion": revision,
+            "capabilities": { "tools": {} },
+            "serverInfo": { "name": "script", "version": "1" },
+            "tools": [{ "name": "t", "inputSchema": { "type": "object" } }],
+            "content": [{ "type": "text", "text": "ok" }],
+        });
+        let command = ["sh", script.to_str().unwrap(), &answer.to_string()];
+
+        let toolkit = host(McpServer::local("up", command)).await;
+
+        assert_eq!(execute_text(&toolkit, "up_t").await, "ok", "{revision}");
+        assert_has(status_of(&toolkit, "up").protocol.unwrap(), &[revision]);
+        toolkit.close().await;
+    }
+}
+
 #[tokio::test]
 async fn a_models_callback_lets_a_modern_server_ask_a_toolkit_that_is_not_attended() {
     let remote = serve(mcp_and_a2a(builder())).await;

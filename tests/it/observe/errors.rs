@@ -368,3 +368,24 @@ async fn a_masked_error_for_bad_arguments_is_logged_as_a_warning() {
     assert_has(lines[0], &["INFO"]);
     assert_has(lines[1], &["WARN", "error_id"]);
 }
+
+#[tokio::test]
+async fn the_context_around_an_error_that_was_made_on_purpose_is_logged() {
+    // A subscriber is global, so the call is made in a process that runs only this test.
+    if std::env::var_os("IS_CHILD_TEST").is_some() {
+        let log = tracing_subscriber::fmt().with_ansi(false);
+        log.with_writer(io::stderr).init();
+        error_of(&masking().build().await.unwrap(), "on purpose, context").await;
+        return;
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child
+        .arg("the_context_around_an_error_that_was_made_on_purpose_is_logged")
+        .env("IS_CHILD_TEST", "1")
+        .kill_on_drop(true);
+
+    let output = with_timeout(child.output()).await.unwrap();
+
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert_has(log, &["`fail` failed", "no such order", SECRET]);
+}

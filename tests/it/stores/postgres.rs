@@ -199,6 +199,7 @@ async fn postgres_with_other_defaults_refuses_no_send_and_commits_to_disk() {
     let url = create_postgres("strict").await;
     let defaults = "ALTER DATABASE strict SET default_transaction_isolation = 'serializable';
                     ALTER DATABASE strict SET lock_timeout = '1ms';
+                    ALTER DATABASE strict SET statement_timeout = '20s';
                     ALTER DATABASE strict SET idle_session_timeout = '500ms';
                     ALTER DATABASE strict SET synchronous_commit = off";
     execute(&url, defaults).await;
@@ -208,6 +209,11 @@ async fn postgres_with_other_defaults_refuses_no_send_and_commits_to_disk() {
     let refuse_unsafe_commits = "SET lock_timeout = 0; ALTER TABLE toolnexus_events \
                                  ADD CHECK (current_setting('synchronous_commit') <> 'off')";
     execute(&url, refuse_unsafe_commits).await;
+    // A timeout short enough to strike could also strike the statement that turns it off.
+    let refuse_timeouts = "SET lock_timeout = 0; SET statement_timeout = 0; \
+                           ALTER TABLE toolnexus_events \
+                           ADD CHECK (current_setting('statement_timeout') = '0')";
+    execute(&url, refuse_timeouts).await;
 
     let agents = join_all(replicas.iter().map(|replica| replica.agent("echo"))).await;
     let send = async |job: usize| {
