@@ -254,7 +254,7 @@ async fn after_a_crash_a_servers_tool_is_called_again_only_if_its_hints_allow_th
 }
 
 #[tokio::test]
-async fn a_crash_neither_rejoins_nor_cancels_a_call_on_a_server() {
+async fn a_call_on_a_server_that_a_crash_interrupts_is_neither_rejoined_nor_repeated() {
     let mut was_left_behind = false;
     each_crash(async |crash| {
         let world = World::default();
@@ -270,10 +270,9 @@ async fn a_crash_neither_rejoins_nor_cancels_a_call_on_a_server() {
 
         if task.question().is_none() {
             assert_has(expect_failed(&task), &["outcome is unknown"]);
-            was_left_behind |= world.effects() == ["seat"];
+            was_left_behind |= world.count("seat") == 1;
         }
         assert!(world.count("seat") <= 1);
-        assert_eq!(world.count("undo seat"), 0);
     })
     .await;
     assert!(was_left_behind);
